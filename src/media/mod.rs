@@ -1,0 +1,1 @@
+//! Bytes in, bytes out. Runs in the worker process.

@@ -1,0 +1,9 @@
+//! The words that the pipeline and the codecs share: what is asked of an image, and what comes of it.
+
+mod format;
+mod recipe;
+mod rendition;
+
+pub use format::Format;
+pub use recipe::{Bounds, Recipe, Region, Size};
+pub use rendition::{Flaw, Impostor, Picture, Rendition, Source};

@@ -1,0 +1,72 @@
+//! What comes of rendering an image. A bad image is a value here, not an error.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Size};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rendition {
+    /// The file decodes and meets the recipe as it is.
+    Kept(Source),
+    /// One new picture, or overlapping tiles in reading order.
+    Redrawn {
+        source: Source,
+        pictures: Vec<Picture>,
+        /// The drawing's text, when some of it could not be drawn for want of glyphs.
+        undrawn_text: Option<String>,
+    },
+    /// An SVG that could not be drawn: its text, or else the start of its source.
+    Transcribed(String),
+    Omitted(Flaw),
+}
+
+/// What the original turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub format: Format,
+    /// Upright, after any rotation that the file asks for.
+    pub size: Size,
+    /// It has further frames or pages, of which a new picture shows only the first.
+    pub more_frames: bool,
+}
+
+/// An encoded PNG or JPEG.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Picture {
+    pub format: Format,
+    pub size: Size,
+    /// Travels beside the JSON, not in it.
+    #[serde(skip)]
+    pub data: Bytes,
+}
+
+/// Why there is no picture to send.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Flaw {
+    Empty,
+    /// A character that no base64 alphabet has, as secret maskers and truncation leave behind.
+    BadEncoding,
+    /// Cut short or corrupt.
+    Damaged,
+    NotAnImage(Impostor),
+    /// An image type that this build does not decode or was told not to convert, if its bytes tell which.
+    Unsupported(Option<String>),
+    /// It would take more memory or processor time than one image is given.
+    TooCostly,
+    /// The decoder gave up without proving damage, as on a feature that it lacks.
+    Undecodable,
+    /// The recipe's region lies outside a picture of this size.
+    OutsideRegion(Size),
+}
+
+/// What gets sent under an image's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Impostor {
+    GitLfsPointer,
+    Html,
+    Pdf,
+    Text,
+    /// Bytes of no known kind.
+    Unknown,
+}
