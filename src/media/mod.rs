@@ -1,1 +1,3 @@
 //! Bytes in, bytes out. Runs in the worker process.
+
+pub mod svg;

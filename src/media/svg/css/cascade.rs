@@ -1,0 +1,108 @@
+//! Decides which declarations hold for an element.
+
+use std::cell::Cell;
+
+use simplecss::{AttributeOperator, PseudoClass};
+
+use super::sheet::{Declaration, ROOT_ATTRIBUTE, Rule, declarations, rules};
+use super::style::Style;
+use super::value::resolve;
+use crate::media::svg::document::{Document, Element};
+use crate::picture::Flaw;
+
+/// Selector steps and bytes of CSS read, for a whole document. Selectors backtrack and variables multiply.
+const MAX_WORK: usize = 200_000_000;
+
+pub struct Cascade<'a> {
+    document: &'a Document,
+    /// From the weakest to the strongest.
+    rules: Vec<Rule<'a>>,
+    budget: Budget,
+}
+
+impl<'a> Cascade<'a> {
+    pub fn new(document: &'a Document, sheet: &'a str) -> Self {
+        let mut rules = rules(sheet);
+        rules.sort_by_cached_key(|rule| rule.selector.specificity());
+        Self { document, rules, budget: Budget(Cell::new(MAX_WORK)) }
+    }
+
+    pub fn document(&self) -> &'a Document {
+        self.document
+    }
+
+    pub fn style<'s>(&'s self, element: &'s Element, parent: Option<&'s Style<'s>>) -> Result<Style<'s>, Flaw> {
+        let declared = self.declarations(element);
+        let mut style = Style::under(parent);
+        // Values depend on these, wherever they are declared.
+        for Declaration { name, value, .. } in &declared {
+            style.set_context(name, value);
+        }
+        for Declaration { name, value, .. } in declared.iter().filter(|declared| !declared.name.starts_with("--")) {
+            if let Some(value) = resolve(value, &style, &self.budget) {
+                style.set(name, value);
+            }
+        }
+        if self.budget.spend(1) { Ok(style) } else { Err(Flaw::TooCostly) }
+    }
+
+    /// From the weakest to the strongest, beginning with presentation attributes.
+    fn declarations<'s>(&'s self, element: &'s Element) -> Vec<Declaration<'s>> {
+        let attributes = element.attributes.iter().filter(|(name, _)| Style::is_drawn(name));
+        let matching = self.rules.iter().filter(|rule| rule.selector.matches(&Subject { cascade: self, element }));
+        let blocks = matching.map(|rule| rule.block).chain(element.attribute("style"));
+        let mut declared: Vec<_> = attributes
+            .map(|(name, value)| Declaration { name, value: value.trim(), is_important: false })
+            .chain(blocks.take_while(|block| self.budget.spend(block.len())).flat_map(declarations))
+            .collect();
+        self.budget.spend(self.rules.len());
+        declared.sort_by_key(|declaration| declaration.is_important);
+        declared
+    }
+}
+
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    /// False once it has run out.
+    pub fn spend(&self, work: usize) -> bool {
+        self.0.set(self.0.get().saturating_sub(work));
+        self.0.get() > 0
+    }
+}
+
+struct Subject<'a> {
+    cascade: &'a Cascade<'a>,
+    element: &'a Element,
+}
+
+impl<'a> Subject<'a> {
+    fn step_to(&self, element: Option<&'a Element>) -> Option<Self> {
+        element.filter(|_| self.cascade.budget.spend(1)).map(|element| Self { cascade: self.cascade, element })
+    }
+}
+
+impl simplecss::Element for Subject<'_> {
+    fn parent_element(&self) -> Option<Self> {
+        self.step_to(self.cascade.document.parent(self.element))
+    }
+
+    fn prev_sibling_element(&self) -> Option<Self> {
+        self.step_to(self.cascade.document.previous_sibling(self.element))
+    }
+
+    fn has_local_name(&self, name: &str) -> bool {
+        self.element.name == name
+    }
+
+    fn attribute_matches(&self, name: &str, operator: AttributeOperator<'_>) -> bool {
+        match name {
+            ROOT_ATTRIBUTE => self.cascade.document.parent(self.element).is_none(),
+            _ => self.element.attribute(name).is_some_and(|value| operator.matches(value)),
+        }
+    }
+
+    fn pseudo_class_matches(&self, class: PseudoClass<'_>) -> bool {
+        class == PseudoClass::FirstChild && self.cascade.document.previous_sibling(self.element).is_none()
+    }
+}

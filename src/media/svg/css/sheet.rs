@@ -1,0 +1,109 @@
+//! Style sheets, cut into rules and declarations.
+
+use simplecss::Selector;
+
+/// Stands in for `:root`, which simplecss does not parse, and has the same specificity.
+pub const ROOT_ATTRIBUTE: &str = "is-the-root";
+
+pub struct Rule<'a> {
+    pub selector: Selector<'a>,
+    pub block: &'a str,
+}
+
+pub struct Declaration<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+    pub is_important: bool,
+}
+
+/// One text for [`rules`] to borrow from.
+pub fn join_sheets(sheets: impl Iterator<Item = String>) -> String {
+    let sheets: Vec<_> = sheets.map(|sheet| without_comments(&sheet)).collect();
+    sheets.join("\n").replace(":root", &format!("[{ROOT_ATTRIBUTE}]"))
+}
+
+fn without_comments(mut css: &str) -> String {
+    let mut kept = String::new();
+    while let Some((before, comment)) = css.split_once("/*") {
+        kept.push_str(before);
+        css = comment.split_once("*/").map_or("", |(_, after)| after);
+    }
+    kept + css
+}
+
+/// The rules that hold on a light screen, in the order written.
+pub fn rules(mut sheet: &str) -> Vec<Rule<'_>> {
+    let mut rules = Vec::new();
+    while let Some((prelude, delimiter, rest)) = split_outside(sheet, b"{};") {
+        sheet = rest;
+        let prelude = prelude.trim();
+        // A group that applies is simply walked into, and its closing brace passed over.
+        if delimiter != b'{' || group_applies(prelude) {
+            continue;
+        }
+        let (block, _, rest) = split_outside(sheet, b"}").unwrap_or((sheet, b'}', ""));
+        sheet = rest;
+        if !prelude.starts_with('@') {
+            let selectors = split_list(prelude, b",").filter_map(Selector::parse);
+            rules.extend(selectors.map(|selector| Rule { selector, block }));
+        }
+    }
+    rules
+}
+
+fn group_applies(prelude: &str) -> bool {
+    match prelude.split_at(prelude.find([' ', '(']).unwrap_or(prelude.len())) {
+        ("@layer", _) => true,
+        ("@supports", condition) => !condition.trim_start().starts_with("not"),
+        ("@media", queries) => queries.split(',').any(|query| {
+            query.split(" and ").all(|term| {
+                matches!(
+                    term.replace(' ', "").as_str(),
+                    "all" | "screen" | "onlyscreen" | "(prefers-color-scheme:light)"
+                )
+            })
+        }),
+        _ => false,
+    }
+}
+
+pub fn declarations(block: &str) -> impl Iterator<Item = Declaration<'_>> {
+    split_list(block, b";").filter_map(|declaration| {
+        let (name, value) = declaration.split_once(':')?;
+        let important = value.rsplit_once('!').filter(|(_, flag)| flag.trim().eq_ignore_ascii_case("important"));
+        let name = name.rsplit_once("*/").map_or(name, |(_, after_comment)| after_comment).trim();
+        let value = important.map_or(value, |(value, _)| value).trim();
+        Some(Declaration { name, value, is_important: important.is_some() })
+    })
+}
+
+/// The trimmed, non-empty pieces between delimiters.
+pub fn split_list<'a>(text: &'a str, delimiters: &'static [u8]) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    let pieces = std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let split = split_outside(text, delimiters);
+        rest = split.map(|(_, _, after)| after);
+        Some(split.map_or(text, |(piece, ..)| piece))
+    });
+    pieces.map(str::trim).filter(|piece| !piece.is_empty())
+}
+
+/// Splits at the first of these ASCII delimiters that is outside brackets and strings.
+pub fn split_outside<'a>(text: &'a str, delimiters: &[u8]) -> Option<(&'a str, u8, &'a str)> {
+    let mut depth = 0_usize;
+    let mut quote = None;
+    let mut bytes = text.bytes().enumerate();
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            _ if quote.is_some() => quote = quote.filter(|&quote| byte != quote && byte != b'\n'),
+            _ if depth == 0 && delimiters.contains(&byte) => return Some((&text[..at], byte, &text[at + 1..])),
+            b'"' | b'\'' => quote = Some(byte),
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}

@@ -1,0 +1,276 @@
+//! The properties of one element, with variables and colours resolved.
+
+use std::collections::{BTreeMap, HashMap};
+use std::str::FromStr;
+
+use svgtypes::{FontShorthand, Length, LengthUnit, Paint};
+
+use super::value::{Rgba, color, split_words};
+
+const ROOT_FONT_SIZE: f32 = 16.0;
+
+/// The properties that bear on drawing and may also be written as attributes. Sorted.
+const DRAWN: [&str; 68] = [
+    "alignment-baseline",
+    "baseline-shift",
+    "clip-path",
+    "clip-rule",
+    "color",
+    "color-interpolation-filters",
+    "cx",
+    "cy",
+    "direction",
+    "display",
+    "dominant-baseline",
+    "fill",
+    "fill-opacity",
+    "fill-rule",
+    "filter",
+    "flood-color",
+    "flood-opacity",
+    "font-family",
+    "font-kerning",
+    "font-size",
+    "font-stretch",
+    "font-style",
+    "font-variant",
+    "font-variation-settings",
+    "font-weight",
+    "height",
+    "image-rendering",
+    "isolation",
+    "letter-spacing",
+    "lighting-color",
+    "marker-end",
+    "marker-mid",
+    "marker-start",
+    "mask",
+    "mask-type",
+    "mix-blend-mode",
+    "opacity",
+    "overflow",
+    "paint-order",
+    "r",
+    "rx",
+    "ry",
+    "shape-rendering",
+    "stop-color",
+    "stop-opacity",
+    "stroke",
+    "stroke-dasharray",
+    "stroke-dashoffset",
+    "stroke-linecap",
+    "stroke-linejoin",
+    "stroke-miterlimit",
+    "stroke-opacity",
+    "stroke-width",
+    "text-anchor",
+    "text-decoration",
+    "text-overflow",
+    "text-rendering",
+    "transform",
+    "transform-box",
+    "transform-origin",
+    "unicode-bidi",
+    "vector-effect",
+    "visibility",
+    "width",
+    "word-spacing",
+    "writing-mode",
+    "x",
+    "y",
+];
+
+pub struct Style<'a> {
+    parent: Option<&'a Style<'a>>,
+    /// Unresolved, since they may refer to each other in any order.
+    variables: HashMap<&'a str, &'a str>,
+    properties: BTreeMap<String, String>,
+    /// The colour scheme is dark and nothing else.
+    pub is_dark: bool,
+    /// In pixels.
+    pub font_size: f32,
+}
+
+impl<'a> Style<'a> {
+    pub fn is_drawn(name: &str) -> bool {
+        DRAWN.binary_search(&name).is_ok()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
+    }
+
+    /// The value on this element or its nearest ancestor that has one.
+    pub fn inherited(&self, name: &str) -> Option<&str> {
+        self.lineage().find_map(|style| style.get(name).filter(|value| *value != "inherit"))
+    }
+
+    pub fn drawn(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .filter(|(name, _)| Self::is_drawn(name))
+    }
+
+    pub fn background(&self) -> Option<Rgba> {
+        self.get("background-color").and_then(color).filter(|[.., alpha]| *alpha > 0)
+    }
+
+    /// A length in pixels. Percentages are of `whole`, and count as no length without one.
+    pub fn length(&self, name: &str, whole: Option<f32>) -> Option<f32> {
+        self.pixels(self.get(name)?, whole)
+    }
+
+    pub fn pixels(&self, value: &str, whole: Option<f32>) -> Option<f32> {
+        pixels(value, self.font_size, whole)
+    }
+
+    pub(super) fn under(parent: Option<&'a Style<'a>>) -> Self {
+        Self {
+            parent,
+            variables: HashMap::new(),
+            properties: BTreeMap::new(),
+            is_dark: parent.is_some_and(|parent| parent.is_dark),
+            font_size: parent.map_or(ROOT_FONT_SIZE, |parent| parent.font_size),
+        }
+    }
+
+    /// A variable's text, and the style that it is to be resolved in.
+    pub(super) fn variable(&self, name: &str) -> Option<(&str, &Style<'a>)> {
+        self.lineage().find_map(|style| Some((*style.variables.get(name)?, style)))
+    }
+
+    /// Takes note of a declaration if other values depend on it.
+    pub(super) fn set_context(&mut self, name: &'a str, value: &'a str) {
+        if name.starts_with("--") {
+            self.variables.insert(name, value);
+        } else if name == "color-scheme" {
+            self.is_dark = value.contains("dark") && !value.contains("light");
+        }
+    }
+
+    /// Sets a property unless it has been set.
+    pub fn set_default(&mut self, name: &str, value: &str) {
+        if self.get(name).is_none() {
+            self.set(name, value.to_owned());
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.properties.remove(name);
+    }
+
+    /// Expands shorthands. An invalid value leaves the earlier one in force, as in a browser.
+    pub(super) fn set(&mut self, name: &str, value: String) {
+        let name = name.to_ascii_lowercase();
+        match name.as_str() {
+            _ if matches!(value.as_str(), "" | "undefined" | "null") => {}
+            _ if matches!(value.as_str(), "unset" | "revert") => self.remove(&name),
+            "font" => self.set_font(&value),
+            "font-size" => self.set_font_size(&value),
+            "margin" | "padding" => self.set_sides(&name, &value),
+            "marker" => ["marker-start", "marker-mid", "marker-end"].iter().for_each(|end| self.put(end, &value)),
+            "background" => {
+                self.put("background-color", split_words(&value).find(|word| color(word).is_some()).unwrap_or("none"))
+            }
+            "text-decoration-line" => self.put("text-decoration", &value),
+            "fill" | "stroke" | "color" | "stop-color" | "flood-color" => {
+                let paint = if value.contains('(') { value } else { value.to_ascii_lowercase() };
+                let paint = paint.replace("currentcolor", "currentColor");
+                if Paint::from_str(&paint).is_ok() {
+                    self.put(&name, &paint);
+                }
+            }
+            "transform" => self.put(&name, &attribute_transform(&value)),
+            _ => _ = self.properties.insert(name, value),
+        }
+    }
+
+    fn set_font(&mut self, shorthand: &str) {
+        let Ok(font) = FontShorthand::from_str(shorthand) else { return };
+        self.put("font-style", font.font_style.unwrap_or("normal"));
+        self.put("font-variant", font.font_variant.unwrap_or("normal"));
+        self.put("font-weight", font.font_weight.unwrap_or("normal"));
+        self.put("font-family", font.font_family);
+        self.set_font_size(font.font_size);
+    }
+
+    fn set_font_size(&mut self, value: &str) {
+        let inherited = self.parent.map_or(ROOT_FONT_SIZE, |parent| parent.font_size);
+        self.font_size = match value {
+            "xx-small" => 9.0,
+            "x-small" => 10.0,
+            "small" => 13.0,
+            "medium" => 16.0,
+            "large" => 18.0,
+            "x-large" => 24.0,
+            "xx-large" => 32.0,
+            "smaller" => inherited / 1.2,
+            "larger" => inherited * 1.2,
+            _ => match pixels(value, inherited, Some(inherited)) {
+                Some(size) if size >= 0.0 => size,
+                _ => return,
+            },
+        };
+        // A relative size stays so, since under `use` it is relative to another parent than this one.
+        let is_relative = value.ends_with('%') || (value.ends_with("em") && !value.ends_with("rem"));
+        let size = if is_relative { value.to_owned() } else { self.font_size.to_string() };
+        self.put("font-size", &size);
+    }
+
+    fn set_sides(&mut self, name: &str, shorthand: &str) {
+        let values = match split_words(shorthand).take(5).collect::<Vec<_>>()[..] {
+            [all] => [all; 4],
+            [vertical, horizontal] => [vertical, horizontal, vertical, horizontal],
+            [top, horizontal, bottom] => [top, horizontal, bottom, horizontal],
+            [top, right, bottom, left] => [top, right, bottom, left],
+            _ => return,
+        };
+        for (side, value) in ["top", "right", "bottom", "left"].into_iter().zip(values) {
+            self.put(&format!("{name}-{side}"), value);
+        }
+    }
+
+    fn put(&mut self, name: &str, value: &str) {
+        self.properties.insert(name.to_owned(), value.to_owned());
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Style<'a>> {
+        std::iter::successors(Some(self), |style| style.parent)
+    }
+}
+
+fn pixels(value: &str, font_size: f32, whole: Option<f32>) -> Option<f32> {
+    let (length, font_size) = match value.strip_suffix("rem") {
+        Some(number) => (Length::new(number.parse().ok()?, LengthUnit::Em), ROOT_FONT_SIZE),
+        None => (Length::from_str(value).ok()?, font_size),
+    };
+    let unit = match length.unit {
+        LengthUnit::None | LengthUnit::Px => 1.0,
+        LengthUnit::Em => font_size,
+        LengthUnit::Ex => font_size / 2.0,
+        LengthUnit::In => 96.0,
+        LengthUnit::Cm => 96.0 / 2.54,
+        LengthUnit::Mm => 96.0 / 25.4,
+        LengthUnit::Pt => 96.0 / 72.0,
+        LengthUnit::Pc => 16.0,
+        LengthUnit::Percent => whole? / 100.0,
+    };
+    Some(length.number as f32 * unit).filter(|pixels| pixels.is_finite())
+}
+
+/// A CSS transform in the attribute's syntax, which has no units and no single-axis moves.
+fn attribute_transform(css: &str) -> String {
+    [("px", ""), ("deg", ""), ("translateX(", "translate("), ("translateY(", "translate(0,")]
+        .into_iter()
+        .fold(css.to_owned(), |transform, (from, to)| transform.replace(from, to))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn drawn_properties_are_sorted_for_the_binary_search() {
+        assert!(super::DRAWN.is_sorted());
+    }
+}

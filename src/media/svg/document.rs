@@ -1,0 +1,215 @@
+//! The element tree of a file, built as leniently as a browser builds a page's.
+
+use std::collections::HashMap;
+
+use super::markup::{Tag, Token, Tokens, local_name, unescape};
+use crate::picture::Flaw;
+
+/// resvg's own limits.
+const MAX_DEPTH: usize = 1024;
+const MAX_ELEMENTS: usize = 1_000_000;
+const MAX_ATTRIBUTES: usize = 128;
+/// The most text that all uses of declared entities may add.
+const MAX_EXPANSION: usize = 16 << 20;
+
+/// HTML elements that are never closed.
+const VOID: [&str; 8] = ["br", "hr", "img", "input", "wbr", "col", "meta", "link"];
+/// Names that lose their capitals on a trip through an HTML library.
+const CAMEL_CASE: [&str; 16] = [
+    "clipPath",
+    "foreignObject",
+    "gradientTransform",
+    "gradientUnits",
+    "linearGradient",
+    "markerHeight",
+    "markerUnits",
+    "markerWidth",
+    "patternTransform",
+    "patternUnits",
+    "preserveAspectRatio",
+    "radialGradient",
+    "refX",
+    "refY",
+    "textPath",
+    "viewBox",
+];
+
+pub struct Document {
+    /// In document order, so the root comes first.
+    elements: Vec<Element>,
+}
+
+pub struct Element {
+    /// Without its prefix if it is SVG's or HTML's.
+    pub name: String,
+    pub attributes: Vec<(String, String)>,
+    pub children: Vec<Child>,
+    parent: Option<ElementId>,
+    previous_sibling: Option<ElementId>,
+}
+
+pub enum Child {
+    Element(ElementId),
+    Text(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct ElementId(usize);
+
+impl Document {
+    /// Text around the root is ignored. A root that never closes is damage: a part must not pass for the whole.
+    pub fn parse(text: &str) -> Result<Self, Flaw> {
+        let mut builder = Builder::default();
+        for token in Tokens::new(text) {
+            builder.take(token)?;
+            if builder.open.is_empty() && !builder.elements.is_empty() {
+                let document = Self { elements: builder.elements };
+                return if document.root().name == "svg" { Ok(document) } else { Err(Flaw::Damaged) };
+            }
+        }
+        Err(Flaw::Damaged)
+    }
+
+    pub fn root(&self) -> &Element {
+        &self.elements[0]
+    }
+
+    pub fn element(&self, id: ElementId) -> &Element {
+        &self.elements[id.0]
+    }
+
+    pub fn parent(&self, element: &Element) -> Option<&Element> {
+        element.parent.map(|id| self.element(id))
+    }
+
+    pub fn previous_sibling(&self, element: &Element) -> Option<&Element> {
+        element.previous_sibling.map(|id| self.element(id))
+    }
+
+    /// The content of every `style` element.
+    pub fn style_sheets(&self) -> impl Iterator<Item = String> {
+        self.elements.iter().filter(|element| element.name == "style").map(|style| {
+            let texts = style.children.iter().filter_map(|child| match child {
+                Child::Text(text) => Some(text.as_str()),
+                Child::Element(_) => None,
+            });
+            texts.collect()
+        })
+    }
+}
+
+impl Element {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(Default)]
+struct Builder<'a> {
+    elements: Vec<Element>,
+    open: Vec<OpenElement<'a>>,
+    /// Prefixes that were declared for SVG or XHTML.
+    prefixes: Vec<&'a str>,
+    entities: HashMap<&'a str, String>,
+    expansion: usize,
+}
+
+struct OpenElement<'a> {
+    id: ElementId,
+    written_name: &'a str,
+    last_child: Option<ElementId>,
+}
+
+impl<'a> Builder<'a> {
+    fn take(&mut self, token: Token<'a>) -> Result<(), Flaw> {
+        match token {
+            Token::Open(tag) => self.open(tag),
+            Token::Close(name) => {
+                if let Some(depth) = self.open.iter().rposition(|open| open.written_name.eq_ignore_ascii_case(name)) {
+                    self.open.truncate(depth);
+                }
+            }
+            Token::Text(raw) => {
+                let text = self.unescape(raw);
+                self.append_text(text);
+            }
+            Token::Cdata(text) => self.append_text(text.to_owned()),
+            Token::Entity { name, value } if !name.is_empty() => {
+                let value = self.unescape(value);
+                self.entities.entry(name).or_insert(value);
+            }
+            Token::Entity { .. } | Token::Doctype(_) => {}
+        }
+        let is_over =
+            self.open.len() > MAX_DEPTH || self.elements.len() > MAX_ELEMENTS || self.expansion > MAX_EXPANSION;
+        if is_over { Err(Flaw::TooCostly) } else { Ok(()) }
+    }
+
+    fn open(&mut self, tag: Tag<'a>) {
+        let id = ElementId(self.elements.len());
+        let attributes = self.attributes(tag);
+        let name = self.element_name(tag.name);
+        let is_closed = tag.is_self_closing || VOID.contains(&name.as_str());
+        let (mut parent, mut previous_sibling) = (None, None);
+        if let Some(open) = self.open.last_mut() {
+            (parent, previous_sibling) = (Some(open.id), open.last_child.replace(id));
+            self.elements[open.id.0].children.push(Child::Element(id));
+        }
+        self.elements.push(Element { name, attributes, children: Vec::new(), parent, previous_sibling });
+        if !is_closed {
+            self.open.push(OpenElement { id, written_name: tag.name, last_child: None });
+        }
+    }
+
+    fn attributes(&mut self, tag: Tag<'a>) -> Vec<(String, String)> {
+        let mut attributes: Vec<(String, String)> = Vec::new();
+        for (name, raw) in tag.attributes.take(MAX_ATTRIBUTES) {
+            if let Some(prefix) = name.strip_prefix("xmlns:") {
+                let is_ours = raw.ends_with("/2000/svg") || raw.ends_with("/1999/xhtml");
+                if is_ours && !self.prefixes.contains(&prefix) && self.prefixes.len() < MAX_ATTRIBUTES {
+                    self.prefixes.push(prefix);
+                }
+                continue;
+            }
+            let plain = if local_name(name) == "href" { "href" } else { camel_case(name) };
+            let value = self.unescape(raw);
+            match attributes.iter_mut().find(|(known, _)| known == plain) {
+                // A plain `href` outranks `xlink:href`.
+                Some(known) if name == "href" => known.1 = value,
+                Some(_) => {}
+                None => attributes.push((plain.to_owned(), value)),
+            }
+        }
+        attributes
+    }
+
+    fn element_name(&self, written: &str) -> String {
+        let name = match written.split_once(':') {
+            Some((prefix, local)) if prefix == "svg" || self.prefixes.contains(&prefix) => local,
+            _ => written,
+        };
+        let is_shouted = !name.contains(|c: char| c.is_ascii_lowercase());
+        if is_shouted { camel_case(&name.to_ascii_lowercase()).to_owned() } else { camel_case(name).to_owned() }
+    }
+
+    fn append_text(&mut self, text: String) {
+        let Some(open) = self.open.last() else { return };
+        let children = &mut self.elements[open.id.0].children;
+        match children.last_mut() {
+            Some(Child::Text(before)) => before.push_str(&text),
+            _ => children.push(Child::Text(text)),
+        }
+    }
+
+    fn unescape(&mut self, raw: &str) -> String {
+        unescape(raw, |name| {
+            let value = self.entities.get(name)?;
+            self.expansion = self.expansion.saturating_add(value.len());
+            (self.expansion <= MAX_EXPANSION).then_some(value.as_str())
+        })
+    }
+}
+
+fn camel_case(name: &str) -> &str {
+    CAMEL_CASE.into_iter().find(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name)
+}

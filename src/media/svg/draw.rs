@@ -1,0 +1,166 @@
+//! From a file to pixels, by way of resvg.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use image::{ImageFormat, RgbaImage};
+use resvg::tiny_skia::{Color, Pixmap, Rect, Transform};
+use resvg::usvg::{self, Group, ImageHrefResolver, ImageKind, Node, Options, Resolvers, Tree, roxmltree};
+
+use super::fonts::Fonts;
+use super::frame::Frame;
+use super::repair::{DEFAULT_VIEWPORT, Repaired, repair};
+use super::source::is_svg;
+use super::transcript::transcribe;
+use crate::picture::{Flaw, Recipe, Size};
+
+/// Around the content of a drawing that states no size.
+const MARGIN: f32 = 8.0;
+const MAX_CANVAS_PIXELS: u64 = 100_000_000;
+
+#[derive(Debug)]
+pub struct Drawing {
+    /// With straight alpha, cut to the recipe's region, at a scale that makes it legible.
+    pub pixels: RgbaImage,
+    /// The natural size of the whole drawing.
+    pub size: Size,
+    /// The drawing's text, if some of it could not be drawn for want of glyphs.
+    pub undrawn_text: Option<String>,
+}
+
+pub fn draw(file: &[u8], recipe: &Recipe) -> Result<Drawing, Flaw> {
+    draw_with(&Fonts::with_system(), file, recipe)
+}
+
+pub(super) fn draw_with(fonts: &Fonts, file: &[u8], recipe: &Recipe) -> Result<Drawing, Flaw> {
+    let repaired = repair(file)?;
+    let (tree, whole) = lay_out(&repaired, fonts)?;
+    let mut lettering = Lettering::default();
+    lettering.survey(tree.root());
+    let frame = Frame::choose(whole, lettering.small_size(), recipe)?;
+    let background = repaired.background.map(|[red, green, blue, alpha]| Color::from_rgba8(red, green, blue, alpha));
+    Ok(Drawing {
+        pixels: paint(&tree, frame.transform, frame.canvas, background)?,
+        size: frame.natural,
+        undrawn_text: lettering.lacks_glyphs.then(|| transcribe(file)).flatten(),
+    })
+}
+
+/// The tree and the part of its plane that is the drawing.
+fn lay_out(repaired: &Repaired, fonts: &Fonts) -> Result<(Tree, Rect), Flaw> {
+    let tree = parse(&repaired.xml, fonts)?;
+    let stated = tree.size();
+    let content = tree.root().abs_stroke_bounding_box().filter(|_| !(repaired.has_width && repaired.has_height));
+    let (left, right) = match content {
+        Some(content) if !repaired.has_width => span(content.left(), content.right()),
+        _ => (0.0, stated.width()),
+    };
+    let (top, bottom) = match content {
+        Some(content) if !repaired.has_height => span(content.top(), content.bottom()),
+        _ => (0.0, stated.height()),
+    };
+    let whole = Rect::from_ltrb(left, top, right, bottom).ok_or(Flaw::Undecodable)?;
+    // Lengths in percent, such as a backdrop's, have to follow the size that was found.
+    if content.is_some() && repaired.xml.contains('%') {
+        return Ok((parse_in((right.max(1.0), bottom.max(1.0)), &repaired.xml, fonts)?, whole));
+    }
+    Ok((tree, whole))
+}
+
+/// The stretch of an axis that shows content from `start` to `end`. It begins at the origin if that is near.
+fn span(start: f32, end: f32) -> (f32, f32) {
+    let is_near_origin = (0.0..=end - start).contains(&start);
+    (if is_near_origin { 0.0 } else { (start - MARGIN).floor() }, (end + MARGIN).ceil())
+}
+
+pub(super) fn parse(xml: &str, fonts: &Fonts) -> Result<Tree, Flaw> {
+    parse_in(DEFAULT_VIEWPORT, xml, fonts)
+}
+
+fn parse_in((width, height): (f32, f32), xml: &str, fonts: &Fonts) -> Result<Tree, Flaw> {
+    let options = Options {
+        font_family: "sans-serif".to_owned(),
+        font_size: 16.0,
+        default_size: usvg::Size::from_wh(width, height).ok_or(Flaw::Undecodable)?,
+        ..Options::default()
+    };
+    let image_href = ImageHrefResolver {
+        resolve_data: Box::new(|_, file, options, resolvers| embedded_image(file, options, resolvers)),
+        // The default reads local files, which would then reach the provider.
+        resolve_string: Box::new(|_, _, _| None),
+    };
+    Tree::from_str(xml, &options, &Resolvers { image_href, font: fonts }).map_err(|error| match error {
+        usvg::Error::ElementsLimitReached | usvg::Error::ParsingFailed(roxmltree::Error::NodesLimitReached) => {
+            Flaw::TooCostly
+        }
+        _ => Flaw::Undecodable,
+    })
+}
+
+/// Goes by the bytes, as browsers do, since the label in a `data:` URL is often wrong.
+fn embedded_image(file: Arc<Vec<u8>>, options: &Options, resolvers: &Resolvers) -> Option<ImageKind> {
+    match image::guess_format(&file) {
+        Ok(ImageFormat::Png) => Some(ImageKind::PNG(file)),
+        Ok(ImageFormat::Jpeg) => Some(ImageKind::JPEG(file)),
+        Ok(ImageFormat::Gif) => Some(ImageKind::GIF(file)),
+        Ok(ImageFormat::WebP) => Some(ImageKind::WEBP(file)),
+        Ok(format) => {
+            let mut png = Cursor::new(Vec::new());
+            let pixels = image::load_from_memory_with_format(&file, format).ok()?.into_rgba8();
+            pixels.write_to(&mut png, ImageFormat::Png).ok()?;
+            Some(ImageKind::PNG(Arc::new(png.into_inner())))
+        }
+        Err(_) if is_svg(&file) => {
+            Tree::from_str(&repair(&file).ok()?.xml, options, resolvers).ok().map(ImageKind::SVG)
+        }
+        Err(_) => None,
+    }
+}
+
+/// What the glyphs of a drawing came to.
+#[derive(Default)]
+struct Lettering {
+    /// In natural pixels, one for each glyph.
+    sizes: Vec<f32>,
+    lacks_glyphs: bool,
+}
+
+impl Lettering {
+    fn survey(&mut self, group: &Group) {
+        for node in group.children() {
+            match node {
+                Node::Group(group) => self.survey(group),
+                Node::Text(text) => {
+                    let (_, scale) = text.abs_transform().get_scale();
+                    let spans = text.layouted().iter().filter(|span| span.visible);
+                    for glyph in spans.flat_map(|span| &span.positioned_glyphs) {
+                        self.sizes.push(glyph.font_size() * scale);
+                        self.lacks_glyphs |= glyph.id.0 == 0 && !glyph.text.trim().is_empty();
+                    }
+                }
+                Node::Path(_) | Node::Image(_) => {}
+            }
+        }
+    }
+
+    /// The size that nine glyphs in ten reach, so that a lone footnote mark does not enlarge the whole drawing.
+    fn small_size(&mut self) -> Option<f32> {
+        self.sizes.sort_unstable_by(f32::total_cmp);
+        self.sizes.get(self.sizes.len() / 10).copied()
+    }
+}
+
+pub(super) fn paint(
+    tree: &Tree,
+    transform: Transform,
+    size: Size,
+    background: Option<Color>,
+) -> Result<RgbaImage, Flaw> {
+    if size.pixels() > MAX_CANVAS_PIXELS {
+        return Err(Flaw::TooCostly);
+    }
+    let mut canvas = Pixmap::new(size.width, size.height).ok_or(Flaw::TooCostly)?;
+    canvas.fill(background.unwrap_or(Color::TRANSPARENT));
+    resvg::render(tree, transform, &mut canvas.as_mut());
+    RgbaImage::from_raw(size.width, size.height, canvas.take_demultiplied()).ok_or(Flaw::Undecodable)
+}

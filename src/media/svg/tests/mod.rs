@@ -1,0 +1,58 @@
+//! Drawn in the embedded font alone, so the results do not depend on the machine.
+
+mod drawing;
+mod labels;
+mod reading;
+mod styles;
+
+use image::RgbaImage;
+
+use super::Drawing;
+use super::draw::draw_with;
+use super::fonts::Fonts;
+use crate::picture::{Bounds, Flaw, Recipe};
+
+const GREEN: [u8; 4] = [0, 128, 0, 255];
+const CLEAR: [u8; 4] = [0; 4];
+const BOXES_AND_EDGE: &str = include_str!("../../../../fixtures/svg/boxes-and-edge.svg");
+
+fn recipe() -> Recipe {
+    Recipe {
+        formats: Vec::new(),
+        animation: false,
+        convert: true,
+        budget: 256 << 10,
+        max_edge: 1568,
+        max_tiles: 6,
+        tile_dense: false,
+        keep_dimensions: false,
+        reencode: false,
+        region: None,
+        bounds: Bounds::NONE,
+    }
+}
+
+fn svg(inside: &str) -> String {
+    format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="400" height="120">{inside}</svg>"#)
+}
+
+fn try_draw(file: impl AsRef<[u8]>, recipe: &Recipe) -> Result<Drawing, Flaw> {
+    draw_with(&Fonts::Embedded, file.as_ref(), recipe)
+}
+
+fn pixels(file: impl AsRef<[u8]>) -> RgbaImage {
+    try_draw(file, &recipe()).unwrap().pixels
+}
+
+fn centre(file: impl AsRef<[u8]>) -> [u8; 4] {
+    let pixels = pixels(file);
+    pixels.get_pixel(pixels.width() / 2, pixels.height() / 2).0
+}
+
+/// The left, top, right and bottom of the pixels that are mostly opaque.
+fn ink(pixels: &RgbaImage) -> [u32; 4] {
+    let inked = pixels.enumerate_pixels().filter(|(.., pixel)| pixel[3] > 127);
+    inked.fold([u32::MAX, u32::MAX, 0, 0], |[left, top, right, bottom], (x, y, _)| {
+        [left.min(x), top.min(y), right.max(x + 1), bottom.max(y + 1)]
+    })
+}
