@@ -32,6 +32,13 @@ pub struct Recipe {
     pub bounds: Bounds,
 }
 
+impl Recipe {
+    /// The longest side that a picture may go out with.
+    pub fn edge(&self) -> u32 {
+        if self.keep_dimensions { self.bounds.max_edge } else { self.max_edge }
+    }
+}
+
 /// What the provider refuses outright. Every picture that pixgate sends is within these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
@@ -70,6 +77,22 @@ pub struct Region {
     pub top: u32,
     pub right: u32,
     pub bottom: u32,
+}
+
+impl Region {
+    pub fn all_of(size: Size) -> Self {
+        Self { left: 0, top: 0, right: size.width, bottom: size.height }
+    }
+
+    /// The part that lies on a picture of this size, if any does.
+    pub fn within(self, size: Size) -> Option<Self> {
+        let clamped = Self { right: self.right.min(size.width), bottom: self.bottom.min(size.height), ..self };
+        (clamped.size().pixels() > 0).then_some(clamped)
+    }
+
+    pub fn size(self) -> Size {
+        Size::new(self.right.saturating_sub(self.left), self.bottom.saturating_sub(self.top))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,6 +41,13 @@ pub struct Picture {
     pub data: Bytes,
 }
 
+impl Picture {
+    /// The length of its `data:` URL.
+    pub fn embedded_len(&self) -> usize {
+        self.format.embedded_len(self.data.len())
+    }
+}
+
 /// Why there is no picture to send.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Flaw {
@@ -58,6 +65,12 @@ pub enum Flaw {
     Undecodable,
     /// The recipe's region lies outside a picture of this size.
     OutsideRegion(Size),
+}
+
+impl Flaw {
+    pub fn unsupported(mime: &str) -> Self {
+        Self::Unsupported(Some(mime.to_owned()))
+    }
 }
 
 /// What gets sent under an image's name.

@@ -1,0 +1,122 @@
+//! Chooses the encoding that loses least within a budget.
+//!
+//! PNG and JPEG each offer a [`Ladder`] of settings. Rungs are tried on a [`Sample`] of the picture, so that the whole
+//! is usually encoded once.
+
+mod jpeg;
+mod ladder;
+mod palette;
+mod png;
+mod sample;
+
+use super::canvas::{Canvas, Rgb};
+use crate::picture::{Format, Picture};
+use ladder::{Ladder, Setting, Subject};
+
+const COLOUR_COUNTS: [u16; 11] = [256, 128, 64, 32, 24, 16, 12, 8, 6, 5, 4];
+const JPEG_QUALITIES: [u8; 14] = [92, 88, 84, 80, 75, 70, 65, 60, 55, 50, 45, 40, 35, 30];
+
+/// The floor: the least at which a screenshot's small text and its colours can both be told apart.
+const FLOOR_COLOURS: u16 = 8;
+const FLOOR_QUALITY: u8 = 40;
+
+/// Mean squared errors, by [`distance`]. Up to the first a palette looks like the original; past the second it is a poster.
+const FAITHFUL: f32 = 12.0;
+const POSTERIZED: f32 = 160.0;
+/// From this quality on, no palette of the same size does as well on a photograph.
+const AMPLE_QUALITY: u8 = 45;
+
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// In characters of `data:` URL.
+    pub budget: usize,
+    pub quality: Quality,
+    /// Which formats may be written; at least one.
+    pub png: bool,
+    pub jpeg: bool,
+    /// JPEG is the last resort, rather than a rival.
+    pub prefers_png: bool,
+}
+
+/// Which rungs may be used.
+#[derive(Clone, Copy)]
+pub(super) enum Quality {
+    Any,
+    FloorOrBetter,
+    FloorOrWorse,
+}
+
+/// Fails with about the budget that the lowest acceptable rung would need.
+pub(super) fn within(canvas: &Canvas, terms: Terms) -> Result<Picture, usize> {
+    let subject = Subject::new(canvas);
+    let ladder = |settings: &mut dyn Iterator<Item = Setting>| {
+        Ladder::new(&subject, settings.filter(|&setting| terms.quality.allows(setting)).collect(), terms.budget)
+    };
+    let mut png = ladder(&mut [Setting::Lossless].into_iter().chain(COLOUR_COUNTS.map(Setting::Palette)));
+    let mut jpeg = ladder(&mut JPEG_QUALITIES.map(Setting::Jpeg).into_iter());
+    if !(terms.png && terms.jpeg) {
+        return if terms.png { png.encode() } else { jpeg.encode() };
+    }
+
+    if subject.is_graphic || terms.prefers_png {
+        let enough = if terms.prefers_png { POSTERIZED / 2.0 } else { FAITHFUL };
+        let trial = png.predict();
+        if trial.fits && subject.error(trial.setting) <= enough {
+            return png.encode().or_else(|needed| jpeg.encode().map_err(|_| needed));
+        }
+    } else if matches!(jpeg.predict().setting, Setting::Jpeg(AMPLE_QUALITY..)) {
+        return jpeg.encode();
+    }
+
+    let (png_trial, jpeg_trial) = (png.predict(), jpeg.predict());
+    let png_error = subject.error(png_trial.setting);
+    if png_error > POSTERIZED {
+        return jpeg.encode();
+    }
+    let is_png_better = png_trial.fits && (!jpeg_trial.fits || png_error <= subject.error(jpeg_trial.setting));
+    let (first, second) = if is_png_better { (&mut png, &mut jpeg) } else { (&mut jpeg, &mut png) };
+    first.encode().or_else(|needed| second.encode().map_err(|other| other.min(needed)))
+}
+
+pub(super) fn lossless(canvas: &Canvas) -> Picture {
+    Picture { format: Format::Png, size: canvas.size, data: png::lossless(canvas).into() }
+}
+
+/// Whether a file has no quality left to spend, as is true of all that [`Quality::FloorOrWorse`] gives.
+pub(super) fn is_at_floor(file: &[u8], format: Format) -> bool {
+    match format {
+        Format::Png => png::palette_length(file).is_some_and(|colours| colours <= FLOOR_COLOURS.into()),
+        Format::Jpeg => jpeg::is_no_finer_than(file, FLOOR_QUALITY),
+        _ => false,
+    }
+}
+
+impl Quality {
+    fn allows(self, setting: Setting) -> bool {
+        let against_floor = match setting {
+            Setting::Lossless => std::cmp::Ordering::Greater,
+            Setting::Palette(colours) => colours.cmp(&FLOOR_COLOURS),
+            Setting::Jpeg(quality) => quality.cmp(&FLOOR_QUALITY),
+        };
+        match self {
+            Self::Any => true,
+            Self::FloorOrBetter => against_floor.is_ge(),
+            Self::FloorOrWorse => against_floor.is_le(),
+        }
+    }
+}
+
+/// A colour as brightness and two differences from it. Those count for less, since text is read by its brightness.
+type Point = [f32; 3];
+
+fn point([red, green, blue]: Rgb) -> Point {
+    let (red, green, blue) = (f32::from(red), f32::from(green), f32::from(blue));
+    let luma = 0.299 * red + 0.587 * green + 0.114 * blue;
+    [luma, 0.3 * (blue - luma), 0.36 * (red - luma)]
+}
+
+/// Squared.
+fn distance(one: Point, other: Point) -> f32 {
+    let (luma, blue, red) = (one[0] - other[0], one[1] - other[1], one[2] - other[2]);
+    luma * luma + blue * blue + red * red
+}
