@@ -1,0 +1,142 @@
+"""How each agent is set up and started. `{provider}` is where its requests belong; `{bystander}` must get none."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+
+from replies import ACCOUNT, ToolCall
+
+KEY = "made-up-key"
+SCREENSHOT = "screen.png"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One run of an agent."""
+
+    command: str  # what follows `pixgate run`
+    env: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # under HOME
+    transport: str = "http"
+    tool: ToolCall | None = None  # how the model opens the screenshot, if it is not attached
+    zooms: bool = False
+
+
+def standing_in_for(name: str, path: str = "") -> dict[str, str]:
+    """A config of pixgate's that puts the provider in the place of a built-in one."""
+    return {".config/pixgate/config.yaml": json.dumps({"upstreams": {name: {"url": "{provider}" + path}}})}
+
+
+def made_up_login() -> str:
+    """A JSON Web Token that no server would take."""
+    account = {"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": "plus", "chatgpt_user_id": "made-up-user"}
+    claims = {"exp": 4102444800, "email": "user@example.com", "https://api.openai.com/auth": account}
+    parts = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims))
+    return f"{b'.'.join(parts).decode()}.{KEY}"
+
+
+LOGIN = made_up_login()
+
+CODEX = f"codex exec --skip-git-repo-check Look. --image {SCREENSHOT}"
+CODEX_KEY = {"CODEX_API_KEY": f"sk-proj-{KEY}"}
+CODEX_TOKENS = {"id_token": LOGIN, "access_token": LOGIN, "refresh_token": KEY, "account_id": ACCOUNT}
+CODEX_LOGIN = {
+    ".codex/auth.json": json.dumps({"tokens": CODEX_TOKENS, "last_refresh": "2099-01-01T00:00:00Z"}),
+    ".codex/config.toml": 'chatgpt_base_url = "{bystander}/backend-api"',
+    **standing_in_for("codex", "/backend-api/codex"),
+}
+CODEX_OWN_PROVIDER = """
+model = "local-model"
+model_provider = "mine"
+model_providers.mine = { name = "Mine", base_url = "{provider}/v1", env_key = "MY_KEY" }
+"""
+
+CLAUDE_KEY = {"ANTHROPIC_API_KEY": f"sk-ant-{KEY}", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+OPENCODE = f"opencode run Look. --file {SCREENSHOT} --model"
+OPENCODE_OFFLINE = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_fetch_retries": "0"}
+OPENCODE_LOGIN = {"type": "oauth", "access": LOGIN, "refresh": KEY, "expires": 4102444800000, "accountId": ACCOUNT}
+OPENCODE_OWN_PROVIDER = """{
+  // The model does not declare that it takes images.
+  "provider": {"mine": {
+    "npm": "@ai-sdk/openai-compatible",
+    "options": {"baseURL": "{env:MY_URL}/v1", "apiKey": "{env:MY_KEY}"},
+    "models": {"local-model": {}},
+  }},
+}"""
+
+PI = f"pi --offline --print @{SCREENSHOT} Look. --model"
+PI_OWN_PROVIDER = {"baseUrl": "{provider}/v1", "api": "openai-completions", "apiKey": KEY, "models": [{"id": "local"}]}
+
+HERMES = f"hermes chat --quiet --query Look. --image {SCREENSHOT}"
+
+
+def hermes_config(**model: str) -> dict[str, str]:
+    return {".hermes/config.yaml": json.dumps({"model": {"default": "local", "supports_vision": True, **model}})}
+
+
+CASES = {
+    "codex-websocket": Case(f"-- {CODEX}", CODEX_KEY, standing_in_for("openai", "/v1"), transport="websocket"),
+    "codex-http": Case("--upstream {provider}/v1 -- " + CODEX, CODEX_KEY),
+    "codex-chatgpt": Case(f"-- {CODEX}", files=CODEX_LOGIN, transport="zstd"),
+    "codex-own-provider": Case(
+        "--upstream {bystander} -- " + CODEX, {"MY_KEY": KEY}, {".codex/config.toml": CODEX_OWN_PROVIDER}
+    ),
+    "codex-mcp": Case(
+        "--mcp --upstream {provider}/v1 -- " + CODEX + " --model gpt-5.5",
+        CODEX_KEY | {"PIXGATE_STORE": "../store"},
+        transport="websocket",
+        zooms=True,
+    ),
+    "claude-attached": Case(f"-- claude --print @{SCREENSHOT}", CLAUDE_KEY, standing_in_for("anthropic")),
+    "claude-settings": Case(
+        "-- claude --print Look.",
+        CLAUDE_KEY | {"ANTHROPIC_BASE_URL": "{bystander}"},
+        {".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": "{provider}/gateway"}})},
+        tool=ToolCall("Read", {"file_path": SCREENSHOT}),
+    ),
+    "opencode-openai": Case(
+        f"-- {OPENCODE} openai/gpt-5.5", OPENCODE_OFFLINE | {"OPENAI_API_KEY": KEY}, standing_in_for("openai", "/v1")
+    ),
+    "opencode-anthropic": Case(
+        f"-- {OPENCODE} anthropic/claude-haiku-5-5",
+        OPENCODE_OFFLINE | {"ANTHROPIC_API_KEY": KEY},
+        standing_in_for("anthropic"),
+    ),
+    "opencode-chatgpt": Case(
+        f"-- {OPENCODE} openai/gpt-5.5",
+        OPENCODE_OFFLINE,
+        {".local/share/opencode/auth.json": json.dumps({"openai": OPENCODE_LOGIN})}
+        | standing_in_for("codex", "/backend-api/codex"),
+    ),
+    "opencode-own-provider": Case(
+        f"-- {OPENCODE} mine/local-model",
+        OPENCODE_OFFLINE | {"MY_URL": "{provider}", "MY_KEY": KEY},
+        {"project/opencode.jsonc": OPENCODE_OWN_PROVIDER},
+    ),
+    "gemini-key": Case(
+        "-- gemini --skip-trust --model gemini-3.1-pro-preview --prompt Look.",
+        {"GEMINI_API_KEY": KEY},
+        {".gemini/settings.json": json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})}
+        | standing_in_for("gemini"),
+        tool=ToolCall("read_file", {"file_path": SCREENSHOT}),
+    ),
+    "pi-openai": Case(f"-- {PI} openai/gpt-5.5", {"OPENAI_API_KEY": KEY}, standing_in_for("openai", "/v1")),
+    "pi-anthropic": Case(
+        f"-- {PI} anthropic/claude-haiku-5-5", {"ANTHROPIC_API_KEY": KEY}, standing_in_for("anthropic")
+    ),
+    "pi-own-provider": Case(
+        f"-- {PI} mine/local", files={".pi/agent/models.json": json.dumps({"providers": {"mine": PI_OWN_PROVIDER}})}
+    ),
+    "hermes-openai": Case(
+        f"-- {HERMES}", {"OPENAI_API_KEY": KEY}, hermes_config(provider="openai-api") | standing_in_for("openai", "/v1")
+    ),
+    "hermes-openrouter": Case(
+        f"-- {HERMES}",
+        {"OPENROUTER_API_KEY": KEY},
+        hermes_config(provider="openrouter") | standing_in_for("openrouter", "/api/v1"),
+    ),
+    "hermes-custom": Case(
+        f"-- {HERMES}", files=hermes_config(provider="custom", base_url="{provider}/v1", api_key=KEY)
+    ),
+}

@@ -1,0 +1,94 @@
+"""What the checks share: the isolated machine, the pictures that are sent, and the verdict on those that arrive."""
+
+import fcntl
+import io
+import os
+import random
+import socket
+import struct
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageStat
+
+from provider import Picture
+
+PIXGATE = os.environ["PIXGATE"]
+BUDGET = 256 << 10
+MAX_EDGE = 1568
+
+
+class CheckError(Exception):
+    """A check did not hold."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise CheckError(otherwise)
+
+
+def run_checks(checks: Mapping[str, Callable[[], str]]) -> None:
+    """Prints a line for each check, and exits with 1 if any failed."""
+    raise_loopback()
+    failed = False
+    for name, check in checks.items():
+        began = time.monotonic()
+        try:
+            print(f"ok    {name}: {check()} ({time.monotonic() - began:.0f} s)", flush=True)
+        except CheckError as error:
+            print(f"FAIL  {name}: {error}", flush=True)
+            failed = True
+    sys.exit(failed)
+
+
+def raise_loopback() -> None:
+    """Only a new network namespace has its loopback down, so this also refuses to run anywhere else."""
+    get_flags, set_flags, up, layout = 0x8913, 0x8914, 1, "16sH22x"
+    with socket.socket() as probe:
+        _, flags = struct.unpack(layout, fcntl.ioctl(probe, get_flags, struct.pack(layout, b"lo", 0)))
+        if flags & up:
+            sys.exit("start this through tests/clients/run, which cuts off the network")
+        fcntl.ioctl(probe, set_flags, struct.pack(layout, b"lo", flags | up))
+
+
+def fresh_environment(home: Path) -> dict[str, str]:
+    return {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+
+
+def screenshot() -> Image.Image:
+    """A 4K desktop: an editor over a wallpaper whose grain makes the PNG larger than a provider takes."""
+    desktop = photo((3840, 2160))
+    draw = ImageDraw.Draw(desktop)
+    draw.rectangle((200, 160, 2700, 2000), fill="#f6f6f2")
+    font = ImageFont.load_default(34)
+    for line in range(36):
+        text = f"{line + 1:3}  let total_{line} = prices.iter().map(|price| price * {line * 37 % 101}).sum();"
+        draw.text((240, 200 + line * 49), text, fill="#1c2430", font=font)
+    return desktop
+
+
+def photo(size: tuple[int, int]) -> Image.Image:
+    """Soft fields of colour under grain."""
+    chance = random.Random(1)
+    fields = Image.frombytes("RGB", (8, 6), chance.randbytes(8 * 6 * 3)).resize(size, Image.Resampling.BICUBIC)
+    return Image.blend(fields, Image.frombytes("RGB", size, chance.randbytes(size[0] * size[1] * 3)), 0.12)
+
+
+def encode(image: Image.Image, file_format: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, file_format, **options)
+    return file.getvalue()
+
+
+def require_rendition(picture: Picture, original: Image.Image) -> str:
+    """Holds a picture to the default budget and to the look of its original, and describes it."""
+    width, height = picture.pixels.size
+    description = f"{picture.pixels.format} {width}x{height}, {picture.wire_bytes} bytes"
+    require(picture.wire_bytes <= BUDGET and max(width, height) <= MAX_EDGE, f"{description} is over the budget")
+    require(abs(width / height - original.width / original.height) < 0.01, f"{description} has another shape")
+    got, wanted = (image.convert("RGB").resize((48, 48), Image.Resampling.BOX) for image in (picture.pixels, original))
+    error = max(ImageStat.Stat(ImageChops.difference(got, wanted)).mean)
+    require(error < 4, f"{description} is another picture: it is off by {error:.0f} of 255 on average")
+    return description

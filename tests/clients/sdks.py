@@ -1,0 +1,141 @@
+"""The official Python SDKs, pointed at `pixgate serve` by their environment variables alone."""
+
+import base64
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import anthropic
+import openai
+from PIL import Image
+
+import provider
+import rig
+from rig import require
+
+QUESTION = "What do these show?"
+PORT = 7494
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file that providers refuse, and what it looks like."""
+
+    label: str
+    data: str
+    looks: Image.Image
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.label};base64,{self.data}"
+
+
+Ask = Callable[[list[Attachment]], Iterator[str]]
+
+
+def ask_chat(files: list[Attachment]) -> Iterator[str]:
+    content: list[Any] = [{"type": "image_url", "image_url": {"url": file.url}} for file in files]
+    content.append({"type": "text", "text": QUESTION})
+    create = openai.OpenAI().chat.completions.create
+    for chunk in create(model="gpt-5.5", messages=[{"role": "user", "content": content}], stream=True):
+        yield chunk.choices[0].delta.content or ""
+
+
+def ask_responses(files: list[Attachment]) -> Iterator[str]:
+    content: list[Any] = [{"type": "input_image", "image_url": file.url, "detail": "auto"} for file in files]
+    content.append({"type": "input_text", "text": QUESTION})
+    create = openai.OpenAI().responses.create
+    for event in create(model="gpt-5.5", input=[{"role": "user", "content": content}], stream=True):
+        if event.type == "response.output_text.delta":
+            yield event.delta
+
+
+def ask_messages(files: list[Attachment]) -> Iterator[str]:
+    content: list[Any] = [
+        {"type": "image", "source": {"type": "base64", "media_type": file.label, "data": file.data}} for file in files
+    ]
+    content.append({"type": "text", "text": QUESTION})
+    stream = anthropic.Anthropic().messages.stream
+    with stream(model="claude-opus-5-6", max_tokens=100, messages=[{"role": "user", "content": content}]) as events:
+        yield from events.text_stream
+
+
+def check(ask: Ask) -> str:
+    files = attachments()
+    with provider.serve() as upstream:
+        point_sdks_at(upstream.url)
+        for file in files:
+            require(is_refused(ask, file), f"the provider took {file.label} without pixgate")
+        upstream.requests.clear()
+
+        with pixgate(upstream.url) as url:
+            point_sdks_at(url)
+            answer = "".join(ask(files))
+    require(answer == provider.ANSWER, f"the answer was {answer!r}")
+    require(len(upstream.requests) == 1, f"it took {len(upstream.requests)} requests: {upstream.refusals}")
+    require(len(upstream.pictures) == len(files), f"{len(upstream.pictures)} pictures arrived")
+    return "; ".join(map(rig.require_rendition, upstream.pictures, (file.looks for file in files)))
+
+
+@cache
+def attachments() -> list[Attachment]:
+    svg = (
+        '<svg xmlns="http://www.w3.org/2000/svg" width="600" height="400">'
+        '<rect width="600" height="400" fill="gold"/><rect width="300" height="200" fill="navy"/></svg>'
+    )
+    drawing = Image.new("RGB", (600, 400), "gold")
+    drawing.paste("navy", (0, 0, 300, 200))
+    bitmap, photo = rig.photo((320, 240)), rig.photo((4000, 3000))
+    files = [
+        ("image/svg+xml", svg.encode(), drawing),
+        ("image/bmp", rig.encode(bitmap, "BMP"), bitmap),
+        ("image/jpeg", rig.encode(photo, "JPEG", quality=97), photo),
+    ]
+    return [Attachment(label, base64.b64encode(data).decode(), looks) for label, data, looks in files]
+
+
+def point_sdks_at(origin: str) -> None:
+    os.environ.update(OPENAI_BASE_URL=f"{origin}/v1", OPENAI_API_KEY="made-up")
+    os.environ.update(ANTHROPIC_BASE_URL=origin, ANTHROPIC_API_KEY="made-up")
+
+
+def is_refused(ask: Ask, file: Attachment) -> bool:
+    try:
+        list(ask([file]))
+    except (openai.BadRequestError, anthropic.BadRequestError):
+        return True
+    return False
+
+
+@contextmanager
+def pixgate(upstream: str) -> Iterator[str]:
+    """The proxy on its default port, which is free in this network namespace."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [rig.PIXGATE, "serve", "--upstream", upstream]
+        with subprocess.Popen(command, env=rig.fresh_environment(Path(home)), stdout=subprocess.DEVNULL) as process:
+            try:
+                deadline = time.monotonic() + 30
+                while not is_listening():
+                    require(process.poll() is None and time.monotonic() < deadline, "pixgate did not start")
+                    time.sleep(0.05)
+                yield f"http://127.0.0.1:{PORT}"
+            finally:
+                process.terminate()
+
+
+def is_listening() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", PORT)) == 0
+
+
+if __name__ == "__main__":
+    sdks = {"openai-chat": ask_chat, "openai-responses": ask_responses, "anthropic": ask_messages}
+    rig.run_checks({name: partial(check, ask) for name, ask in sdks.items()})
