@@ -48,7 +48,7 @@ pub(super) fn draw_with(fonts: &Fonts, file: &[u8], recipe: &Recipe) -> Result<D
 
 /// The tree and the part of its plane that is the drawing.
 fn lay_out(repaired: &Repaired, fonts: &Fonts) -> Result<(Tree, Rect), Flaw> {
-    let tree = parse(&repaired.xml, fonts)?;
+    let tree = parse(&repaired.in_viewport(DEFAULT_VIEWPORT), fonts)?;
     let stated = tree.size();
     let content = tree.root().abs_stroke_bounding_box().filter(|_| !(repaired.has_width && repaired.has_height));
     let (left, right) = match content {
@@ -62,7 +62,7 @@ fn lay_out(repaired: &Repaired, fonts: &Fonts) -> Result<(Tree, Rect), Flaw> {
     let whole = Rect::from_ltrb(left, top, right, bottom).ok_or(Flaw::Undecodable)?;
     // Lengths in percent, such as a backdrop's, have to follow the size that was found.
     if content.is_some() && repaired.xml.contains('%') {
-        return Ok((parse_in((right.max(1.0), bottom.max(1.0)), &repaired.xml, fonts)?, whole));
+        return Ok((parse(&repaired.in_viewport((right.max(1.0), bottom.max(1.0))), fonts)?, whole));
     }
     Ok((tree, whole))
 }
@@ -74,16 +74,7 @@ fn span(start: f32, end: f32) -> (f32, f32) {
 }
 
 pub(super) fn parse(xml: &str, fonts: &Fonts) -> Result<Tree, Flaw> {
-    parse_in(DEFAULT_VIEWPORT, xml, fonts)
-}
-
-fn parse_in((width, height): (f32, f32), xml: &str, fonts: &Fonts) -> Result<Tree, Flaw> {
-    let options = Options {
-        font_family: "sans-serif".to_owned(),
-        font_size: 16.0,
-        default_size: usvg::Size::from_wh(width, height).ok_or(Flaw::Undecodable)?,
-        ..Options::default()
-    };
+    let options = Options { font_family: "sans-serif".to_owned(), font_size: 16.0, ..Options::default() };
     let image_href = ImageHrefResolver {
         resolve_data: Box::new(|_, file, options, resolvers| embedded_image(file, options, resolvers)),
         // The default reads local files, which would then reach the provider.

@@ -102,10 +102,10 @@ impl Face {
     fn scale(self) -> f32 {
         match (self.family, self.is_bold) {
             (Family::Wide | Family::Mono, _) => 1.0,
-            (Family::Sans, false) => 0.89,
+            (Family::Sans, false) => 0.88,
             (Family::Sans, true) => 0.84,
-            (Family::Serif, false) => 0.8,
-            (Family::Serif, true) => 0.76,
+            (Family::Serif, false) => 0.79,
+            (Family::Serif, true) => 0.75,
         }
     }
 

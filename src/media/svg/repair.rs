@@ -33,6 +33,15 @@ pub struct Repaired {
     pub has_height: bool,
 }
 
+impl Repaired {
+    /// The markup, with these for the sides that it does not state.
+    pub(super) fn in_viewport(&self, (width, height): (f32, f32)) -> String {
+        let side = |is_stated, name, length| if is_stated { String::new() } else { format!(r#" {name}="{length}""#) };
+        let root = format!("<svg{}{}", side(self.has_width, "width", width), side(self.has_height, "height", height));
+        self.xml.replacen("<svg", &root, 1)
+    }
+}
+
 /// Pure, and bounded in time and memory on any input.
 pub fn repair(file: &[u8]) -> Result<Repaired, Flaw> {
     let document = match Source::read(file, MAX_SOURCE) {

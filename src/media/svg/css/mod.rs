@@ -2,11 +2,13 @@
 //! cannot parse, and never styles the HTML of a label.
 
 mod cascade;
+mod color;
+mod math;
 mod sheet;
 mod style;
 mod value;
 
 pub use cascade::Cascade;
-pub use sheet::join_sheets;
+pub use color::{Rgba, color, hex};
+pub use sheet::{join_sheets, split_words};
 pub use style::Style;
-pub use value::{Rgba, color, hex, split_words};

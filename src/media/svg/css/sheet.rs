@@ -77,6 +77,10 @@ pub fn declarations(block: &str) -> impl Iterator<Item = Declaration<'_>> {
     })
 }
 
+pub fn split_words(value: &str) -> impl Iterator<Item = &str> {
+    split_list(value, b" \t\r\n")
+}
+
 /// The trimmed, non-empty pieces between delimiters.
 pub fn split_list<'a>(text: &'a str, delimiters: &'static [u8]) -> impl Iterator<Item = &'a str> {
     let mut rest = Some(text);

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use svgtypes::{FontShorthand, Length, LengthUnit, Paint};
 
-use super::value::{Rgba, color, split_words};
+use super::color::{Rgba, color};
+use super::sheet::split_words;
 
 const ROOT_FONT_SIZE: f32 = 16.0;
 
@@ -165,7 +166,8 @@ impl<'a> Style<'a> {
     pub(super) fn set(&mut self, name: &str, value: String) {
         let name = name.to_ascii_lowercase();
         match name.as_str() {
-            _ if matches!(value.as_str(), "" | "undefined" | "null") => {}
+            _ if matches!(value.as_str(), "" | "undefined" | "null") || value.starts_with("calc(") => {}
+            "width" | "height" if value == "auto" => {}
             _ if matches!(value.as_str(), "unset" | "revert") => self.remove(&name),
             "font" => self.set_font(&value),
             "font-size" => self.set_font_size(&value),

@@ -25,19 +25,24 @@ pub struct Layout {
     /// Scales the text and leaves the boxes alone.
     zoom: f32,
     height: f32,
-    /// Some text is wider or taller than its box.
-    overflows: bool,
+    /// Some text is wider than its box.
+    is_too_wide: bool,
+    is_too_tall: bool,
+    has_wrapped: bool,
 }
 
 impl Layout {
     pub fn of(body: &Block, width: f32, zoom: f32) -> Self {
-        let mut layout = Self { marks: Vec::new(), zoom, height: 0.0, overflows: false };
+        let mut layout =
+            Self { marks: Vec::new(), zoom, height: 0.0, is_too_wide: false, is_too_tall: false, has_wrapped: false };
         layout.height = layout.block(body, 0.0, 0.0, width);
         layout
     }
 
+    /// Our font can be to blame for the height only by wrapping more often than the author's.
     pub fn fits(&self, height: f32) -> bool {
-        !self.overflows && self.height <= height * SLACK
+        let is_too_tall = self.is_too_tall || self.height > height * SLACK;
+        !(self.is_too_wide || (is_too_tall && self.has_wrapped))
     }
 
     /// Like all that place something, returns the height taken.
@@ -67,7 +72,7 @@ impl Layout {
         };
         let height = block.height.unwrap_or(content_height);
         self.lower(first_mark..self.marks.len(), block.vertical.offset(height - content_height));
-        self.overflows |= height > 1.0 && content_height > height * SLACK;
+        self.is_too_tall |= height > 1.0 && content_height > height * SLACK;
 
         let (width, height) = (width + padding.horizontal(), height + padding.vertical());
         if let Some(color) = block.background {
@@ -105,12 +110,13 @@ impl Layout {
 
     fn paragraph(&mut self, paragraph: &Paragraph, x: f32, y: f32, room: f32) -> f32 {
         let lines = paragraph.lines(if room > 0.0 { room / self.zoom + ROUNDING } else { f32::INFINITY });
+        self.has_wrapped |= lines.len() > paragraph.lines(f32::INFINITY).len();
         lines.into_iter().fold(0.0, |height, line| height + self.line(paragraph, line, x, y + height, room))
     }
 
     fn line(&mut self, paragraph: &Paragraph, line: Range<usize>, x: f32, y: f32, room: f32) -> f32 {
         let line_width = width_of(&paragraph.letters[line.clone()]) * self.zoom;
-        self.overflows |= line_width > room * SLACK;
+        self.is_too_wide |= line_width > room * SLACK;
         let runs = runs(paragraph, line);
         let height = runs.iter().map(|(pen, _)| pen.line_height).fold(0.0, f32::max) * self.zoom;
         let largest = runs.iter().map(|(pen, _)| pen.size).fold(0.0, f32::max) * self.zoom;
@@ -142,7 +148,7 @@ impl Layout {
     /// The width of a box that hugs its content. It may exceed the room: draw.io hangs labels on a box of one pixel.
     fn shrunk(&mut self, content: Widths, room: f32) -> f32 {
         let width = content.most.min(room.max(content.least * self.zoom));
-        self.overflows |= width > room * SLACK;
+        self.is_too_wide |= width > room * SLACK;
         width
     }
 

@@ -5,7 +5,7 @@ use crate::media::svg::document::Element;
 use crate::media::svg::fonts::{Face, Family};
 
 const BLACK: Rgba = [0, 0, 0, 255];
-const NORMAL_LINE_HEIGHT: f32 = 1.2;
+const NORMAL_LINE_HEIGHT: f32 = 1.15;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Pen {

@@ -72,10 +72,11 @@ fn a_region_is_drawn_large() {
 
 #[test]
 fn text_takes_about_the_room_of_the_family_that_it_names() {
-    for (family, advance) in [("Arial", 345), ("No Such Font", 345), ("Times,serif", 302), ("Courier New", 450)] {
+    // The widths in Liberation Sans, Serif and Mono, which share their metrics with these families.
+    for (family, advance) in [("Arial", 367), ("No Such Font", 367), ("Times,serif", 327), ("Courier New", 450)] {
         let text = format!(r#"<text y="50" font-size="30" font-family="{family}">Payment gateway service 1</text>"#);
         let [left, _, right, _] = ink(&pixels(format!(r#"<svg width="600" height="99">{text}</svg>"#)));
-        assert!((right - left).abs_diff(advance) < advance / 12, "{family}: {}", right - left);
+        assert!((right - left).abs_diff(advance) < advance / 25, "{family}: {}", right - left);
     }
 }
 

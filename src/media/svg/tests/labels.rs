@@ -56,8 +56,15 @@ fn a_table_cell_is_centred_in_its_object() {
 
 #[test]
 fn text_shrinks_to_stay_in_a_box_measured_in_a_narrower_font() {
-    let [left, _, right, _] = ink(&pixels(object(100, 24, "<div style='white-space:nowrap'>Payment accepted</div>")));
-    assert!(left >= 100 && right <= 206, "{left}..{right}");
+    let [left, _, right, _] =
+        ink(&pixels(object(200, 48, "<div style='white-space:nowrap;font-size:32px'>Payment accepted</div>")));
+    assert!(left >= 100 && right <= 312, "{left}..{right}");
+    assert_eq!(lines(&object(110, 20, "<div>Payment accepted</div>")), ["Payment accepted"]);
+}
+
+#[test]
+fn text_keeps_its_size_in_a_box_that_was_too_low_in_any_font() {
+    assert_eq!(runs(&object(200, 14, "<div style='line-height:1.5'>many</div>"), "font-size")[0].1, "16");
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn whatever_is_repaired_is_well_formed() {
         "日",
     ];
     let sheet = "<style>:root{--a:oklch(.6 .2 14)}@media screen{g>a.b[c='d'],div b{font:bold 9px/2 'x';margin:1em 2%;\
-                 color:color-mix(in srgb,var(--a) 9%,#123);fill:url(#a) hsl(1 2% 3%/.5)}}</style><rect";
+                 color:color-mix(in srgb,var(--a) 9%,#123);fill:url(#a) hsl(from red h calc(s*2) 3%/.5)}}</style><rect";
     let original: Vec<char> = BOXES_AND_EDGE.replacen("<rect", sheet, 1).chars().collect();
     let mut repaired = 0;
     for seed in 0..2000 {

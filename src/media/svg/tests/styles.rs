@@ -16,6 +16,13 @@ fn colour_syntaxes() {
         "var(--unknown, var(--nor-this, green))",
         "color-mix(in srgb, lime 50.2%, black)",
         "color(srgb 0 0.502 0)",
+        "hsl(from red calc(h + 120) s clamp(0, l - 24.9, 100) / alpha)",
+        "color(from color(from white srgb-linear clamp(0,((0.2*r + 0.8*g) - 0.175)*1e9,1) 0 0 / 1) srgb 0 calc(1 + -0.498*r) 0)",
+        "rgb(from #800000 min(g, b) max(r, 1) 0%)",
+        "oklch(from green l c h)",
+        "lch(from green l c h)",
+        "lab(from green l a b)",
+        "hwb(from green h w b)",
         "GREEN",
     ] {
         assert_eq!(fill_under("", &format!(r#"fill="{value}""#)), GREEN, "{value}");
@@ -35,6 +42,8 @@ fn the_cascade() {
         ("rect{fill:green}@media (prefers-color-scheme: dark){rect{fill:red}}", ""),
         ("@import url(a;b);@keyframes k{to{fill:red}}/* } */@media screen{rect{fill:green}}", ""),
         ("svg{color-scheme:dark}", r#"fill="light-dark(red,green)""#),
+        ("rect{fill:green;--w:50px;width:calc((var(--w) + 10px) * 8 / 2)}", ""),
+        ("rect{fill:green;height:auto;width:calc(100% - 1px)}", ""),
         ("g{color:green}", r#"fill="currentcolor""#),
         ("rect{fill:green;opacity:0;animation:appear 1s forwards}", ""),
         ("rect{fill:green;transform:translateX(-500px)}", r#"x="500""#),
