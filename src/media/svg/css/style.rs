@@ -174,7 +174,9 @@ impl<'a> Style<'a> {
             "margin" | "padding" => self.set_sides(&name, &value),
             "marker" => ["marker-start", "marker-mid", "marker-end"].iter().for_each(|end| self.put(end, &value)),
             "background" => {
-                self.put("background-color", split_words(&value).find(|word| color(word).is_some()).unwrap_or("none"))
+                // A gradient counts as its first colour, which keeps the text on it readable.
+                let mut words = value.split([' ', ',', '(', ')']);
+                self.put("background-color", words.find(|word| color(word).is_some()).unwrap_or("none"));
             }
             "text-decoration-line" => self.put("text-decoration", &value),
             "fill" | "stroke" | "color" | "stop-color" | "flood-color" => {

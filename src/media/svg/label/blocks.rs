@@ -143,8 +143,17 @@ impl<'a> Reader<'a> {
             self.read_children(element, &style, style.background().or(highlight), block)?;
         } else {
             let mut child = self.empty_block(&style, parent);
+            if !block.items.is_empty() {
+                let gap = parent.length("gap", None).unwrap_or(0.0);
+                match block.flow {
+                    Flow::Row | Flow::Cells => child.margin.left += gap,
+                    Flow::Stack | Flow::Column => child.margin.top += gap,
+                }
+            }
             if display == "list-item" {
-                self.write("• ", &style, None, &mut child);
+                let is_numbered = self.cascade.document().parent(element).is_some_and(|list| list.name == "ol");
+                let marker = if is_numbered { format!("{}. ", block.items.len() + 1) } else { "• ".to_owned() };
+                self.write(&marker, &style, None, &mut child);
             }
             self.read_children(element, &style, None, &mut child)?;
             child.content = child.measure();

@@ -89,6 +89,15 @@ fn flex_boxes_hang_a_label_on_a_point() {
 }
 
 #[test]
+fn lists_gaps_and_gradients() {
+    assert_eq!(lines(&object(200, 90, "<ol> <li>a</li> <li>b</li></ol><ul><li>c</li></ul>")), ["1. a", "2. b", "• c"]);
+    let row = "<div style='display:flex;gap:20px'><i style='width:30px'></i> <span>H</span></div>";
+    assert_near(ink(&pixels(object(200, 90, row)))[0], 151);
+    let card = "<div style='height:100%;color:white;background:linear-gradient(to right,green,#123)'>a</div>";
+    assert_eq!(centre(object(200, 90, card)), GREEN);
+}
+
+#[test]
 fn labels_replace_their_fallbacks() {
     assert_eq!(lines(BOXES_AND_EDGE)[..4], ["Weigh each parcel", "and print its ", "customs", "form"]);
     let without_fallbacks = BOXES_AND_EDGE.replace("<text ", "<desc ").replace("</text>", "</desc>");
