@@ -42,6 +42,9 @@ fn tone_mapped_pq() -> moxcms::ToneReprCurve {
 
 pub(super) fn rgb_to_srgb(canvas: &mut Canvas, profile: &ColorProfile) {
     let Some(transform) = transform(profile, DataColorSpace::Rgb, Layout::Rgb) else { return };
+    if is_identity(transform.as_ref()) {
+        return;
+    }
     let stride = canvas.stride();
     parallel::halves(&mut canvas.bytes, stride, &|_, rows| {
         let mut converted = vec![0; stride];
@@ -51,6 +54,14 @@ pub(super) fn rgb_to_srgb(canvas: &mut Canvas, profile: &ColorProfile) {
             }
         }
     });
+}
+
+/// Most profiles are sRGB under one name or another, and converting would only round their colours.
+fn is_identity(transform: &Transform8BitExecutor) -> bool {
+    const PROBES: [u8; 18] = [200, 60, 60, 60, 200, 60, 60, 60, 200, 20, 20, 20, 128, 128, 128, 240, 240, 240];
+    let mut converted = [0; PROBES.len()];
+    transform.transform(&PROBES, &mut converted).is_ok()
+        && PROBES.iter().zip(converted).all(|(was, is)| was.abs_diff(is) <= 1)
 }
 
 /// The sRGB colour of each level of grey.

@@ -95,6 +95,6 @@ fn is_acceptable(file: &[u8], decoded: &Decoded, source: Source, recipe: &Recipe
         && source.format.embedded_len(file.len()) <= most_bytes
         && source.size.long() <= recipe.edge()
         && recipe.bounds.admits(source.size)
-        && decoded.intact
+        && decoded.is_portable
         && (!source.more_frames || recipe.animation && decode::plays_through(file, source.format))
 }

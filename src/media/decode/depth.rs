@@ -7,6 +7,8 @@ pub(super) fn from_words(words: &[u16], channels: Channels) -> Vec<u8> {
     let count = channels.count();
     let colours = count - usize::from(channels.has_alpha());
     let brightest = words.chunks_exact(count).flat_map(|pixel| &pixel[..colours]).fold(0, |all, word| all | word);
+    // Little ink is no sign of few bits.
+    let brightest = if channels == Channels::Cmyk { u16::MAX } else { brightest };
     let shift = (u16::BITS - brightest.leading_zeros()).next_multiple_of(2).saturating_sub(8);
     let shifts = (0..count).map(|channel| if channel < colours { shift } else { 8 });
     words.iter().zip(shifts.cycle()).map(|(word, shift)| (word >> shift) as u8).collect()

@@ -20,7 +20,8 @@ pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Dec
     // A progressive file is held as 16-bit coefficients until its last scan.
     afford(full_size, channels.count() << usize::from(header.is_progressive))?;
 
-    if header.precision == 8 && !header.is_lossless {
+    let is_ordinary = header.precision == 8 && !header.is_lossless;
+    if is_ordinary {
         let scale = scale_for(full_size);
         let divisor = [8, 4, 2].into_iter().find(|&divisor| scale * f64::from(divisor) <= 1.0).unwrap_or(1);
         decoder.set_scale(ScalingFactor::try_new(1, divisor).map_err(flaw)?);
@@ -35,7 +36,7 @@ pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Dec
         full_size,
         profile: image.icc_profile.as_deref().and_then(colour::from_icc),
         orientation: image.exif_orientation().and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms),
-        intact: has_end_marker(file),
+        is_portable: is_ordinary && !decoder.is_arithmetic() && has_end_marker(file),
         ..Decoded::new(Size::new(image.width as u32, image.height as u32), channels, image.data)?
     })
 }

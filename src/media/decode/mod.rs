@@ -36,8 +36,8 @@ pub(super) struct Decoded {
     pub profile: Option<ColorProfile>,
     pub orientation: Orientation,
     pub more_frames: bool,
-    /// False if all the pixels are there but the file's end is not, which stricter decoders refuse.
-    pub intact: bool,
+    /// False if other decoders would refuse the file, as when all its pixels are there but its end is not.
+    pub is_portable: bool,
 }
 
 /// Alpha is straight, and inks run from none at 0.
@@ -83,7 +83,7 @@ impl Decoded {
             profile: None,
             orientation,
             more_frames: false,
-            intact: true,
+            is_portable: true,
         })
     }
 

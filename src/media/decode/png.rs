@@ -27,7 +27,7 @@ pub(super) fn decode(file: &[u8]) -> Result<Decoded, Flaw> {
         let words: Vec<_> = samples.as_chunks().0.iter().map(|&word| u16::from_be_bytes(word)).collect();
         samples = depth::from_words(&words, channels);
     }
-    let intact = reader.finish().is_ok();
+    let is_portable = reader.finish().is_ok();
 
     let info = reader.info();
     let profile = match info.coding_independent_code_points {
@@ -39,7 +39,7 @@ pub(super) fn decode(file: &[u8]) -> Result<Decoded, Flaw> {
         profile,
         orientation: orientation.unwrap_or(Orientation::NoTransforms),
         more_frames: info.animation_control.is_some_and(|animation| animation.num_frames > 1),
-        intact,
+        is_portable,
         ..Decoded::new(size, channels, samples)?
     })
 }

@@ -32,11 +32,12 @@ pub(super) fn decode(file: &[u8], format: Format) -> Result<Decoded, Flaw> {
         Format::Gif => {
             let second = frames(file, format).map_err(flaw)?.nth(1);
             decoded.more_frames = matches!(second, Some(Ok(_)));
-            decoded.intact = !matches!(second, Some(Err(_)));
+            decoded.is_portable = !matches!(second, Some(Err(_)));
         }
         Format::Webp => {
             decoded.more_frames = WebPDecoder::new(Cursor::new(file)).map_err(flaw)?.has_animation();
-            decoded.intact = file[4..].first_chunk().is_some_and(|&n| u32::from_le_bytes(n) as usize <= file.len() - 8);
+            decoded.is_portable =
+                file[4..].first_chunk().is_some_and(|&n| u32::from_le_bytes(n) as usize <= file.len() - 8);
         }
         // Clipboards and old tools declare an alpha channel and leave it at zero.
         _ if decoded.channels == Channels::Rgba => {

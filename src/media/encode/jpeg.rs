@@ -7,6 +7,8 @@ use crate::media::sniff;
 
 /// Halving the colour's resolution smears coloured text, but below this quality the bytes do more good elsewhere.
 const FULL_COLOUR_QUALITY: u8 = 80;
+/// Fitted Huffman tables save about 8% and treble the time, which is worth it only when quality is running out.
+const SCARCE_QUALITY: u8 = 50;
 
 /// Fails only on a side longer than the format allows.
 pub(super) fn encode(canvas: &Canvas, quality: u8, is_graphic: bool) -> Option<Vec<u8>> {
@@ -14,7 +16,7 @@ pub(super) fn encode(canvas: &Canvas, quality: u8, is_graphic: bool) -> Option<V
     Encoder::new(&canvas.bytes, canvas.size.width as usize, canvas.size.height as usize, PixelFormat::Rgb)
         .quality(quality)
         .subsampling(subsampling)
-        .optimize_huffman(true)
+        .optimize_huffman(quality < SCARCE_QUALITY)
         .encode()
         .ok()
 }

@@ -75,21 +75,20 @@ pub(super) struct Ladder<'a> {
     correction: f64,
 }
 
-pub(super) struct Trial {
-    pub setting: Setting,
-    pub fits: bool,
-}
-
 impl<'a> Ladder<'a> {
     pub fn new(subject: &'a Subject<'a>, settings: Vec<Setting>, budget: usize) -> Self {
         let rungs = settings.into_iter().map(|setting| (setting, OnceCell::new())).collect();
         Self { subject, rungs, budget: budget as f64, correction: 1.0 }
     }
 
-    /// The best rung that should fit, or else the lowest.
-    pub fn predict(&self) -> Trial {
+    /// The best setting that should fit.
+    pub fn predict(&self) -> Option<Setting> {
         let rung = self.first_to_fit(0, self.rungs.len() - 1);
-        Trial { setting: self.rungs[rung].0, fits: self.length(rung) <= self.budget }
+        (self.length(rung) <= self.budget).then_some(self.rungs[rung].0)
+    }
+
+    pub fn lowest(&self) -> Setting {
+        self.rungs[self.rungs.len() - 1].0
     }
 
     /// Fails with about the length of the lowest rung.

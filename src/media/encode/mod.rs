@@ -20,11 +20,11 @@ const JPEG_QUALITIES: [u8; 14] = [92, 88, 84, 80, 75, 70, 65, 60, 55, 50, 45, 40
 const FLOOR_COLOURS: u16 = 8;
 const FLOOR_QUALITY: u8 = 40;
 
-/// Mean squared errors, by [`distance`]. Up to the first a palette looks like the original; past the second it is a poster.
-const FAITHFUL: f32 = 12.0;
-const POSTERIZED: f32 = 160.0;
-/// From this quality on, no palette of the same size does as well on a photograph.
-const AMPLE_QUALITY: u8 = 45;
+/// Mean squared errors, by [`distance`]. Within the first two a palette or a JPEG is taken without trying the other.
+const FAITHFUL_PALETTE: f32 = 12.0;
+const FAITHFUL_JPEG: f32 = 30.0;
+/// Past this, a palette makes a poster of the picture, and losing pixels does less harm.
+const POSTERIZED: f32 = 200.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -58,23 +58,22 @@ pub(super) fn within(canvas: &Canvas, terms: Terms) -> Result<Picture, usize> {
         return if terms.png { png.encode() } else { jpeg.encode() };
     }
 
-    if subject.is_graphic || terms.prefers_png {
-        let enough = if terms.prefers_png { POSTERIZED / 2.0 } else { FAITHFUL };
-        let trial = png.predict();
-        if trial.fits && subject.error(trial.setting) <= enough {
-            return png.encode().or_else(|needed| jpeg.encode().map_err(|_| needed));
-        }
-    } else if matches!(jpeg.predict().setting, Setting::Jpeg(AMPLE_QUALITY..)) {
+    let is_within =
+        |ladder: &Ladder, error: f32| ladder.predict().is_some_and(|setting| subject.error(setting) <= error);
+    let expects_png = subject.is_graphic || terms.prefers_png;
+    if expects_png && is_within(&png, if terms.prefers_png { POSTERIZED / 2.0 } else { FAITHFUL_PALETTE }) {
+        return png.encode().or_else(|needed| jpeg.encode().map_err(|other| other.min(needed)));
+    }
+    if !expects_png && is_within(&jpeg, FAITHFUL_JPEG) {
         return jpeg.encode();
     }
 
-    let (png_trial, jpeg_trial) = (png.predict(), jpeg.predict());
-    let png_error = subject.error(png_trial.setting);
+    let png_error = subject.error(png.predict().unwrap_or(png.lowest()));
     if png_error > POSTERIZED {
         return jpeg.encode();
     }
-    let is_png_better = png_trial.fits && (!jpeg_trial.fits || png_error <= subject.error(jpeg_trial.setting));
-    let (first, second) = if is_png_better { (&mut png, &mut jpeg) } else { (&mut jpeg, &mut png) };
+    let is_jpeg_better = png.predict().is_none() || is_within(&jpeg, png_error);
+    let (first, second) = if is_jpeg_better { (&mut jpeg, &mut png) } else { (&mut png, &mut jpeg) };
     first.encode().or_else(|needed| second.encode().map_err(|other| other.min(needed)))
 }
 
@@ -112,7 +111,7 @@ type Point = [f32; 3];
 fn point([red, green, blue]: Rgb) -> Point {
     let (red, green, blue) = (f32::from(red), f32::from(green), f32::from(blue));
     let luma = 0.299 * red + 0.587 * green + 0.114 * blue;
-    [luma, 0.3 * (blue - luma), 0.36 * (red - luma)]
+    [luma, 0.45 * (blue - luma), 0.55 * (red - luma)]
 }
 
 /// Squared.

@@ -11,6 +11,7 @@ use crate::media::parallel;
 
 /// A cell is 5 bits of red, 6 of green and 5 of blue.
 const CELLS: usize = 1 << 16;
+const SHORTEST_FILL: u64 = 8;
 const SETTLING_ROUNDS: usize = 6;
 /// Large palettes of colourful pictures get fewer rounds, to keep within this many comparisons.
 const SETTLING_WORK: usize = 2_000_000;
@@ -51,32 +52,45 @@ struct Shade {
     /// The mean of its pixels.
     colour: Rgb,
     point: Point,
-    /// Grows more slowly than the count of pixels, so that a small red label holds its own against a wall of text.
     weight: f32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    sums: [u64; 3],
+    pixels: u64,
+    /// Those that lie in a run of one colour.
+    filled: u64,
+}
+
+impl Tally {
+    fn shade(self) -> Shade {
+        let colour = self.sums.map(|sum| ((sum + self.pixels / 2) / self.pixels) as u8);
+        // Roots let a small red label hold its own against a wall of text. A fill, such as a badge or a line of a diff,
+        // means something by its colour, and the edge of a letter does not.
+        let weight = (self.pixels as f32).sqrt() + 3.0 * (self.filled as f32).sqrt();
+        Shade { cell: cell(colour) as u16, colour, point: point(colour), weight }
+    }
 }
 
 impl Histogram {
     pub fn of(canvas: &Canvas) -> Self {
         let mut slots = vec![u32::MAX; CELLS];
-        // The sums of red, green and blue, and the count.
-        let mut tallies: Vec<[u64; 4]> = Vec::new();
+        let mut tallies = Vec::new();
         for run in canvas.pixels().chunk_by(|one, next| one == next) {
             let slot = &mut slots[cell(run[0])];
             if *slot == u32::MAX {
                 *slot = tallies.len() as u32;
-                tallies.push([0; 4]);
+                tallies.push(Tally::default());
             }
-            let [red, green, blue] = run[0];
-            for (sum, value) in tallies[*slot as usize].iter_mut().zip([red, green, blue, 1]) {
-                *sum += u64::from(value) * run.len() as u64;
+            let (tally, length) = (&mut tallies[*slot as usize], run.len() as u64);
+            for (sum, value) in tally.sums.iter_mut().zip(run[0]) {
+                *sum += u64::from(value) * length;
             }
+            tally.pixels += length;
+            tally.filled += if length >= SHORTEST_FILL { length } else { 0 };
         }
-        let shades = tallies.into_iter().map(|[red, green, blue, count]| {
-            let colour = [red, green, blue].map(|sum| ((sum + count / 2) / count) as u8);
-            let root = (count as f32).sqrt();
-            Shade { cell: cell(colour) as u16, colour, point: point(colour), weight: root * root.sqrt() }
-        });
-        Self(shades.collect())
+        Self(tallies.into_iter().map(Tally::shade).collect())
     }
 
     /// At most `count` colours, which is at most 256.
@@ -119,7 +133,7 @@ impl Palette {
     }
 }
 
-/// Keeps cutting the most spread-out group in two, at its mean, across its longest axis.
+/// Keeps cutting the most spread-out group in two, across its longest axis.
 fn split(shades: &mut [Shade], count: usize) -> Vec<Rgb> {
     let mut groups = vec![Group::new(shades)];
     while groups.len() < count {
@@ -127,10 +141,9 @@ fn split(shades: &mut [Shade], count: usize) -> Vec<Rgb> {
         let Some((widest, _)) = divisible.max_by(|(_, one), (_, other)| one.spread.total_cmp(&other.spread)) else {
             break;
         };
-        let Group { shades, axis, mean, .. } = groups.swap_remove(widest);
+        let Group { shades, axis, .. } = groups.swap_remove(widest);
         shades.sort_by(|one, other| one.point[axis].total_cmp(&other.point[axis]));
-        let cut = shades.partition_point(|shade| shade.point[axis] < mean).clamp(1, shades.len() - 1);
-        let (low, high) = shades.split_at_mut(cut);
+        let (low, high) = shades.split_at_mut(best_cut(shades, axis));
         groups.extend([Group::new(low), Group::new(high)]);
     }
     let colour = |group: &Group| {
@@ -141,12 +154,29 @@ fn split(shades: &mut [Shade], count: usize) -> Vec<Rgb> {
     groups.iter().map(colour).collect()
 }
 
+/// Where two or more sorted shades part with the least squared error left.
+fn best_cut(shades: &[Shade], axis: usize) -> usize {
+    let add = |(weight, moment): (f64, f64), shade: &Shade| {
+        (weight + f64::from(shade.weight), moment + f64::from(shade.weight * shade.point[axis]))
+    };
+    let all = shades.iter().fold((0.0, 0.0), add);
+    let (mut low, mut best) = ((0.0, 0.0), (0.0, 1));
+    for cut in 1..shades.len() {
+        low = add(low, &shades[cut - 1]);
+        let high = (all.0 - low.0, all.1 - low.1);
+        let explained = low.1 * low.1 / low.0 + high.1 * high.1 / high.0;
+        if explained > best.0 {
+            best = (explained, cut);
+        }
+    }
+    best.1
+}
+
 struct Group<'a> {
     shades: &'a mut [Shade],
-    /// The axis with the most squared error, that error, and the mean along it.
+    /// The axis with the most squared error, and that error.
     axis: usize,
     spread: f32,
-    mean: f32,
 }
 
 impl<'a> Group<'a> {
@@ -155,11 +185,10 @@ impl<'a> Group<'a> {
         let along = |axis: usize| {
             let mean = shades.iter().map(|shade| shade.weight * shade.point[axis]).sum::<f32>() / weight;
             let error = |shade: &Shade| shade.weight * (shade.point[axis] - mean) * (shade.point[axis] - mean);
-            (shades.iter().map(error).sum::<f32>(), mean, axis)
+            (shades.iter().map(error).sum::<f32>(), axis)
         };
-        let (spread, mean, axis) =
-            [along(1), along(2)].into_iter().fold(along(0), |a, b| if b.0 > a.0 { b } else { a });
-        Self { shades, axis, spread, mean }
+        let (spread, axis) = [along(1), along(2)].into_iter().fold(along(0), |a, b| if b.0 > a.0 { b } else { a });
+        Self { shades, axis, spread }
     }
 }
 

@@ -11,7 +11,8 @@ use crate::media::canvas::Canvas;
 use crate::media::parallel;
 use crate::picture::Size;
 
-const DEFLATE_LEVEL: i32 = 4;
+/// On text, level 9 saves another 3% in five times as long.
+const DEFLATE_LEVEL: i32 = 6;
 const WINDOW_BITS: u8 = 15;
 
 /// Row filters.

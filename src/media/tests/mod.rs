@@ -1,1 +1,105 @@
-//! Tests.
+//! Tests of the raster pipeline through [`render`], and the pictures that they share.
+
+mod damage;
+mod fitting;
+mod formats;
+mod properties;
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+
+use image::{DynamicImage, ImageFormat, Rgb, RgbImage};
+
+use super::render;
+use crate::picture::{Bounds, Format, Picture, Recipe, Rendition, Size};
+
+fn recipe() -> Recipe {
+    Recipe {
+        formats: vec![Format::Png, Format::Jpeg, Format::Gif, Format::Webp],
+        animation: false,
+        convert: true,
+        budget: 1 << 16,
+        max_edge: 400,
+        max_tiles: 6,
+        tile_dense: false,
+        keep_dimensions: false,
+        reencode: false,
+        region: None,
+        bounds: Bounds::NONE,
+    }
+}
+
+fn anew() -> Recipe {
+    Recipe { reencode: true, ..recipe() }
+}
+
+#[track_caller]
+fn pictures(file: &[u8], recipe: &Recipe) -> Vec<Picture> {
+    match render(file, None, recipe) {
+        Rendition::Redrawn { pictures, .. } => pictures,
+        other => panic!("not redrawn: {other:?}"),
+    }
+}
+
+#[track_caller]
+fn picture(file: &[u8], recipe: &Recipe) -> Picture {
+    let [picture] = pictures(file, recipe).try_into().expect("one picture");
+    picture
+}
+
+/// Also checks that the picture is what it claims to be.
+fn pixels(picture: &Picture) -> RgbImage {
+    let image = image::load_from_memory(&picture.data).unwrap().into_rgb8();
+    assert_eq!(image::guess_format(&picture.data).unwrap().to_mime_type(), picture.format.mime());
+    assert_eq!(Size::new(image.width(), image.height()), picture.size);
+    image
+}
+
+fn file(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
+    let mut file = Cursor::new(Vec::new());
+    image.into().write_to(&mut file, format).unwrap();
+    file.into_inner()
+}
+
+fn png(image: impl Into<DynamicImage>) -> Vec<u8> {
+    file(image, ImageFormat::Png)
+}
+
+/// Lines of letter-like marks, 7 dots tall, which is a font of 10 dots.
+fn page(width: u32, height: u32, dot: u32) -> RgbImage {
+    RgbImage::from_fn(width, height, |x, y| {
+        let (x, y) = (x / dot, y / dot);
+        let mut letter = fastrand::Rng::with_seed(u64::from(x / 6) << 32 | u64::from(y / 14));
+        let is_ink = x % 6 < 5 && (3..10).contains(&(y % 14)) && letter.u64(..) >> (y % 14 * 5 + x % 6) & 1 == 1;
+        Rgb(if is_ink { [27, 31, 36] } else { [250, 250, 252] })
+    })
+}
+
+/// Smooth colour with grain.
+fn photo(width: u32, height: u32, grain: u8) -> RgbImage {
+    let mut rng = fastrand::Rng::with_seed(1);
+    RgbImage::from_fn(width, height, |x, y| {
+        let wave = |period: f32| (((x as f32 / period).sin() + (y as f32 * 1.3 / period).cos()) * 45.0 + 100.0) as u8;
+        Rgb([17.0, 29.0, 43.0].map(|period| wave(period).wrapping_add(rng.u8(..=grain))))
+    })
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(fixture_path(name)).unwrap()
+}
+
+/// The names and contents of the files in a folder that this build decodes.
+fn fixtures(folder: &str) -> Vec<(String, Vec<u8>)> {
+    let built = [(".avif", cfg!(feature = "avif")), (".heic", cfg!(feature = "heic")), (".jxl", cfg!(feature = "jxl"))];
+    let files: Vec<_> = (fixture_path(folder).read_dir().unwrap())
+        .map(|entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+        .filter(|name| built.iter().all(|&(ending, is_built)| is_built || !name.ends_with(ending)))
+        .map(|name| (name.clone(), fixture(&name)))
+        .collect();
+    assert!(!files.is_empty());
+    files
+}
+
+fn fixture_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/images").join(name)
+}

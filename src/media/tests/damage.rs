@@ -1,0 +1,92 @@
+//! A file that a provider would refuse never goes out as it is.
+
+use super::*;
+use crate::media::glance;
+use crate::picture::Flaw;
+
+const DAMAGED: Rendition = Rendition::Omitted(Flaw::Damaged);
+
+fn common_files() -> [Vec<u8>; 4] {
+    [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP]
+        .map(|format| file(photo(64, 64, 40), format))
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_has_a_hole_is_damaged() {
+    for file in common_files() {
+        let (format, third) = (glance(&file).unwrap().0, file.len() / 3);
+        assert_eq!(render(&file[..2 * third], None, &recipe()), DAMAGED, "{format:?} cut");
+        assert_eq!(
+            render(&[&file[..third], &file[2 * third..]].concat(), None, &recipe()),
+            DAMAGED,
+            "{format:?} holed"
+        );
+    }
+    assert_eq!(render(b"", None, &recipe()), Rendition::Omitted(Flaw::Empty));
+}
+
+#[test]
+fn one_wrong_bit_in_a_png_is_damage() {
+    let mut file = png(photo(64, 64, 40));
+    let last_of_the_pixels = file.len() - 30;
+    file[last_of_the_pixels] ^= 1;
+    assert_eq!(render(&file, None, &recipe()), DAMAGED);
+}
+
+#[test]
+fn bytes_after_the_end_do_no_harm() {
+    for file in common_files() {
+        assert!(matches!(render(&[&file[..], b"\n17"].concat(), None, &recipe()), Rendition::Kept(_)));
+    }
+}
+
+#[test]
+fn whole_pixels_in_a_file_that_others_would_refuse_are_redrawn() {
+    let [png, jpeg, gif, _] = common_files();
+    for file in [&png[..png.len() - 3], &jpeg[..jpeg.len() - 2], &gif[..gif.len() - 1]] {
+        assert_eq!(picture(file, &recipe()).size, Size::new(64, 64));
+    }
+    assert_eq!(picture(&fixture("card/arithmetic.jpg"), &recipe()).size, Size::new(33, 17));
+}
+
+#[test]
+fn no_cut_of_any_fixture_is_kept() {
+    let recipe = Recipe { animation: true, ..recipe() };
+    for (name, file) in ["card", "animated", "bilevel"].into_iter().flat_map(fixtures) {
+        for length in (1..file.len()).step_by(file.len() / 24) {
+            assert!(!matches!(render(&file[..length], None, &recipe), Rendition::Kept(_)), "{name} cut at {length}");
+        }
+    }
+}
+
+#[test]
+fn absurd_sizes_are_refused_from_the_header() {
+    let [_, mut jpeg, mut gif, _] = common_files();
+    let frame = memchr::memmem::find(&jpeg, b"\xff\xc0").unwrap();
+    jpeg[frame + 5..][..4].fill(0xf0);
+    gif[6..10].fill(0xff);
+    let mut png = Vec::new();
+    let mut writer = ::png::Encoder::new(&mut png, 50_000, 50_000).write_header().unwrap();
+    writer.write_chunk(::png::chunk::IDAT, &[0x78, 1]).unwrap();
+    drop(writer);
+    for file in [&png[..], &jpeg, &gif, b"P6 90000 90000 255 "] {
+        assert_eq!(render(file, None, &recipe()), Rendition::Omitted(Flaw::TooCostly));
+    }
+}
+
+/// A glance runs in the proxy, outside the protection of a worker.
+#[test]
+fn a_glance_survives_any_header() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for (name, file) in ["card", "animated", "bilevel"].into_iter().flat_map(fixtures) {
+        assert!(glance(&file).is_some(), "{name}");
+        for _ in 0..300 {
+            let mut file = file[..rng.usize(file.len() / 2..=file.len())].to_vec();
+            for _ in 0..4 {
+                let at = rng.usize(..file.len().min(300));
+                file[at] = [0, 1, 0xff, rng.u8(..)][rng.usize(..4)];
+            }
+            glance(&file);
+        }
+    }
+}

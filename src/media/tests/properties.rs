@@ -1,0 +1,84 @@
+//! What holds for any picture and any recipe.
+
+use fastrand::Rng;
+use image::imageops;
+
+use super::*;
+use crate::media::layout::Grid;
+
+#[test]
+fn every_output_meets_its_recipe_is_repeatable_and_needs_nothing_more() {
+    for seed in 0..120 {
+        let rng = &mut Rng::with_seed(seed);
+        let (file, recipe) = (any_file(rng), any_recipe(rng));
+        let rendition = render(&file, None, &recipe);
+        assert!(rendition == render(&file, None, &recipe), "seed {seed}");
+        let pictures = match rendition {
+            Rendition::Kept(_) => continue,
+            Rendition::Redrawn { pictures, .. } => pictures,
+            other => panic!("seed {seed}: {other:?}"),
+        };
+        assert!((1..=recipe.max_tiles as usize).contains(&pictures.len()), "seed {seed}");
+        for picture in pictures {
+            pixels(&picture);
+            let most_bytes = if recipe.keep_dimensions { recipe.bounds.max_bytes } else { recipe.budget };
+            assert!(picture.embedded_len() <= most_bytes && recipe.formats.contains(&picture.format), "seed {seed}");
+            assert!(picture.size.long() <= recipe.edge() && recipe.bounds.admits(picture.size), "seed {seed}");
+            assert!(matches!(render(&picture.data, None, &recipe), Rendition::Kept(_)), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn tiles_cover_the_picture_and_overlap() {
+    let rng = &mut Rng::with_seed(4);
+    for _ in 0..500 {
+        let size = Size::new(rng.u32(1..4000), rng.u32(1..30_000));
+        let recipe = Recipe { max_tiles: rng.u32(1..20), ..recipe() };
+        for grid in [Grid::for_page(size, &recipe), Grid::for_scale(size, rng.f64(), &recipe)] {
+            let tiles: Vec<_> = grid.tiles(size).collect();
+            let (first, last) = (tiles[0], tiles[tiles.len() - 1]);
+            assert!(tiles.len() <= recipe.max_tiles as usize);
+            assert_eq!((first.left, first.top, last.right, last.bottom), (0, 0, size.width, size.height));
+            for pair in tiles.windows(2) {
+                let is_beside = pair[1].top == pair[0].top && pair[1].left + 40 < pair[0].right;
+                let is_below = pair[1].left == 0 && pair[0].right == size.width && pair[1].top + 40 < pair[0].bottom;
+                assert!(is_beside || is_below, "{size}: {pair:?}");
+            }
+        }
+    }
+}
+
+fn any_file(rng: &mut Rng) -> Vec<u8> {
+    let mut side = || [rng.u32(1..8), rng.u32(8..200), rng.u32(200..500)][rng.usize(..3)];
+    let (width, height) = (side(), side());
+    let image = match rng.u8(..3) {
+        0 => page(width, height, rng.u32(1..3)),
+        1 => imageops::thumbnail(&page(width * 3 / 2, height * 3 / 2, 1), width, height),
+        _ => photo(width, height, rng.u8(..)),
+    };
+    file(image, [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Bmp][rng.usize(..3)])
+}
+
+fn any_recipe(rng: &mut Rng) -> Recipe {
+    let (budget, max_edge) = (rng.usize(2_000..12_000), rng.u32(80..300));
+    let bounds = Bounds {
+        max_bytes: budget * rng.usize(1..5),
+        max_edge: max_edge * rng.u32(1..3),
+        max_pixels: rng.u64(10_000..150_000),
+        min_edge: rng.u32(1..33),
+        min_pixels: rng.u64(1..600),
+        max_aspect: rng.u32(3..200),
+    };
+    let formats: [&[Format]; 4] = [&[Format::Png], &[Format::Jpeg], &recipe().formats, &recipe().formats];
+    Recipe {
+        formats: formats[rng.usize(..4)].to_vec(),
+        budget,
+        max_edge,
+        max_tiles: rng.u32(1..7),
+        tile_dense: rng.bool(),
+        keep_dimensions: rng.u8(..3) == 0,
+        bounds: if rng.u8(..4) == 0 { Bounds::NONE } else { bounds },
+        ..recipe()
+    }
+}
