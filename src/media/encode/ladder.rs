@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
-use super::palette::{Histogram, Indexed};
+use super::palette::{self, Histogram, Palette};
 use super::sample::{self, Sample};
-use super::{distance, jpeg, png, point};
+use super::{COLOUR_COUNTS, distance, jpeg, png, point};
 use crate::media::canvas::Canvas;
 use crate::picture::{Format, Picture};
 
@@ -27,16 +27,17 @@ pub(super) struct Subject<'a> {
     canvas: &'a Canvas,
     sample: Sample,
     histogram: OnceCell<Histogram>,
-    /// A screenshot or a diagram, rather than a photograph or a scan.
+    /// One for each of [`COLOUR_COUNTS`].
+    palettes: [OnceCell<Palette>; COLOUR_COUNTS.len()],
+    /// A screenshot, a diagram or a scanned page, on which a palette stands a chance.
     pub is_graphic: bool,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(canvas: &'a Canvas) -> Self {
         let sample = Sample::of(canvas);
-        // Dithering leaves no flat runs, but few colours.
-        let is_graphic = sample::is_flat(canvas) || Indexed::exactly(&sample.canvas).is_some();
-        Self { canvas, sample, histogram: OnceCell::new(), is_graphic }
+        let is_graphic = sample::is_flat(canvas) || palette::has_few_shades(&sample.canvas);
+        Self { canvas, sample, histogram: OnceCell::new(), palettes: Default::default(), is_graphic }
     }
 
     /// The mean squared error that a setting leaves in the sample.
@@ -44,7 +45,7 @@ impl<'a> Subject<'a> {
         let sample = &self.sample.canvas;
         let seen = match setting {
             Setting::Lossless => return 0.0,
-            Setting::Palette(colours) => self.histogram().palette(colours).repaint(sample),
+            Setting::Palette(colours) => self.palette(colours).repaint(sample),
             Setting::Jpeg(_) => self.encode(sample, setting).and_then(|file| jpeg::pixels(&file)).unwrap_or_default(),
         };
         let errors = sample.pixels().iter().zip(&seen).map(|(&was, &is)| f64::from(distance(point(was), point(is))));
@@ -54,15 +55,15 @@ impl<'a> Subject<'a> {
     fn encode(&self, canvas: &Canvas, setting: Setting) -> Option<Vec<u8>> {
         match setting {
             Setting::Lossless => Some(png::lossless(canvas)),
-            Setting::Palette(colours) => {
-                Some(png::indexed(canvas.size, &self.histogram().palette(colours).index(canvas)))
-            }
+            Setting::Palette(colours) => Some(png::indexed(canvas.size, &self.palette(colours).index(canvas))),
             Setting::Jpeg(quality) => jpeg::encode(canvas, quality, self.is_graphic),
         }
     }
 
-    fn histogram(&self) -> &Histogram {
-        self.histogram.get_or_init(|| Histogram::of(self.canvas))
+    fn palette(&self, colours: u16) -> &Palette {
+        let histogram = self.histogram.get_or_init(|| Histogram::of(self.canvas));
+        self.palettes[COLOUR_COUNTS.partition_point(|&count| count > colours)]
+            .get_or_init(|| histogram.palette(colours))
     }
 }
 

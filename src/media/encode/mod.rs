@@ -13,16 +13,15 @@ use super::canvas::{Canvas, Rgb};
 use crate::picture::{Format, Picture};
 use ladder::{Ladder, Setting, Subject};
 
-const COLOUR_COUNTS: [u16; 11] = [256, 128, 64, 32, 24, 16, 12, 8, 6, 5, 4];
+const COLOUR_COUNTS: [u16; 14] = [256, 128, 64, 48, 32, 24, 16, 12, 10, 8, 7, 6, 5, 4];
 const JPEG_QUALITIES: [u8; 14] = [92, 88, 84, 80, 75, 70, 65, 60, 55, 50, 45, 40, 35, 30];
 
 /// The floor: the least at which a screenshot's small text and its colours can both be told apart.
 const FLOOR_COLOURS: u16 = 8;
 const FLOOR_QUALITY: u8 = 40;
 
-/// Mean squared errors, by [`distance`]. Within the first two a palette or a JPEG is taken without trying the other.
-const FAITHFUL_PALETTE: f32 = 12.0;
-const FAITHFUL_JPEG: f32 = 30.0;
+/// Mean squared errors, by [`distance`]. Within this one, a palette is taken without trying JPEG.
+const FAITHFUL: f32 = 12.0;
 /// Past this, a palette makes a poster of the picture, and losing pixels does less harm.
 const POSTERIZED: f32 = 200.0;
 
@@ -54,26 +53,22 @@ pub(super) fn within(canvas: &Canvas, terms: Terms) -> Result<Picture, usize> {
     };
     let mut png = ladder(&mut [Setting::Lossless].into_iter().chain(COLOUR_COUNTS.map(Setting::Palette)));
     let mut jpeg = ladder(&mut JPEG_QUALITIES.map(Setting::Jpeg).into_iter());
-    if !(terms.png && terms.jpeg) {
-        return if terms.png { png.encode() } else { jpeg.encode() };
+    if !terms.jpeg {
+        return png.encode();
     }
-
-    let is_within =
-        |ladder: &Ladder, error: f32| ladder.predict().is_some_and(|setting| subject.error(setting) <= error);
-    let expects_png = subject.is_graphic || terms.prefers_png;
-    if expects_png && is_within(&png, if terms.prefers_png { POSTERIZED / 2.0 } else { FAITHFUL_PALETTE }) {
-        return png.encode().or_else(|needed| jpeg.encode().map_err(|other| other.min(needed)));
-    }
-    if !expects_png && is_within(&jpeg, FAITHFUL_JPEG) {
+    if !terms.png || !(subject.is_graphic || terms.prefers_png) {
         return jpeg.encode();
     }
 
-    let png_error = subject.error(png.predict().unwrap_or(png.lowest()));
-    if png_error > POSTERIZED {
+    let palette = png.predict();
+    let error = subject.error(palette.unwrap_or(png.lowest()));
+    if error > POSTERIZED {
         return jpeg.encode();
     }
-    let is_jpeg_better = png.predict().is_none() || is_within(&jpeg, png_error);
-    let (first, second) = if is_jpeg_better { (&mut jpeg, &mut png) } else { (&mut png, &mut jpeg) };
+    let is_good_enough = error <= if terms.prefers_png { POSTERIZED / 2.0 } else { FAITHFUL };
+    let is_png_better =
+        palette.is_some() && (is_good_enough || jpeg.predict().is_none_or(|quality| subject.error(quality) >= error));
+    let (first, second) = if is_png_better { (&mut png, &mut jpeg) } else { (&mut jpeg, &mut png) };
     first.encode().or_else(|needed| second.encode().map_err(|other| other.min(needed)))
 }
 

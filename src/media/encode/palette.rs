@@ -14,7 +14,14 @@ const CELLS: usize = 1 << 16;
 const SHORTEST_FILL: u64 = 8;
 const SETTLING_ROUNDS: usize = 6;
 /// Large palettes of colourful pictures get fewer rounds, to keep within this many comparisons.
-const SETTLING_WORK: usize = 2_000_000;
+const SETTLING_WORK: usize = 1_000_000;
+
+/// Ink on paper touches a few hundred cells, however noisy or dithered it is; a colour photograph touches thousands.
+pub(super) fn has_few_shades(canvas: &Canvas) -> bool {
+    let mut is_touched = vec![false; CELLS];
+    canvas.pixels().iter().for_each(|&colour| is_touched[cell(colour)] = true);
+    is_touched.into_iter().filter(|&is_touched| is_touched).count() <= 1000
+}
 
 pub(super) struct Indexed {
     pub colours: Vec<Rgb>,
@@ -118,14 +125,14 @@ pub(super) struct Palette {
 }
 
 impl Palette {
-    pub fn index(self, canvas: &Canvas) -> Indexed {
+    pub fn index(&self, canvas: &Canvas) -> Indexed {
         let mut indices = vec![0; canvas.pixels().len()];
         parallel::halves(&mut indices, 1, &|first, indices| {
             for (index, &colour) in indices.iter_mut().zip(&canvas.pixels()[first..]) {
                 *index = self.index_of_cell[cell(colour)];
             }
         });
-        Indexed { colours: self.colours, indices }
+        Indexed { colours: self.colours.clone(), indices }
     }
 
     pub fn repaint(&self, canvas: &Canvas) -> Vec<Rgb> {
@@ -142,8 +149,7 @@ fn split(shades: &mut [Shade], count: usize) -> Vec<Rgb> {
             break;
         };
         let Group { shades, axis, .. } = groups.swap_remove(widest);
-        shades.sort_by(|one, other| one.point[axis].total_cmp(&other.point[axis]));
-        let (low, high) = shades.split_at_mut(best_cut(shades, axis));
+        let (low, high) = cut(shades, axis);
         groups.extend([Group::new(low), Group::new(high)]);
     }
     let colour = |group: &Group| {
@@ -154,22 +160,35 @@ fn split(shades: &mut [Shade], count: usize) -> Vec<Rgb> {
     groups.iter().map(colour).collect()
 }
 
-/// Where two or more sorted shades part with the least squared error left.
-fn best_cut(shades: &[Shade], axis: usize) -> usize {
-    let add = |(weight, moment): (f64, f64), shade: &Shade| {
-        (weight + f64::from(shade.weight), moment + f64::from(shade.weight * shade.point[axis]))
+/// Parts two or more shades at the step along `axis` that leaves the least squared error.
+fn cut(shades: &mut [Shade], axis: usize) -> (&mut [Shade], &mut [Shade]) {
+    const STEPS: usize = 32;
+    let along = shades.iter().map(|shade| shade.point[axis]);
+    let (least, most) = along.fold((f32::MAX, f32::MIN), |(least, most), at| (least.min(at), most.max(at)));
+    let step_of = |shade: &Shade| ((shade.point[axis] - least) / (most - least) * (STEPS - 1) as f32) as usize;
+
+    // The weight and the moment of each step.
+    let mut steps = [(0.0, 0.0); STEPS];
+    let add = |one: (f32, f32), other: &(f32, f32)| (one.0 + other.0, one.1 + other.1);
+    for shade in &*shades {
+        let step = &mut steps[step_of(shade)];
+        *step = add(*step, &(shade.weight, shade.weight * (shade.point[axis] - least)));
+    }
+    let explained = |steps: &[(f32, f32)]| {
+        let (weight, moment) = steps.iter().fold((0.0, 0.0), add);
+        moment * moment / weight
     };
-    let all = shades.iter().fold((0.0, 0.0), add);
-    let (mut low, mut best) = ((0.0, 0.0), (0.0, 1));
-    for cut in 1..shades.len() {
-        low = add(low, &shades[cut - 1]);
-        let high = (all.0 - low.0, all.1 - low.1);
-        let explained = low.1 * low.1 / low.0 + high.1 * high.1 / high.0;
-        if explained > best.0 {
-            best = (explained, cut);
+    let merits = (1..STEPS).map(|step| (explained(&steps[..step]) + explained(&steps[step..]), step));
+    let (_, best) = merits.fold((0.0, 1), |best, merit| if merit.0 > best.0 { merit } else { best });
+
+    let mut low = 0;
+    for index in 0..shades.len() {
+        if step_of(&shades[index]) < best {
+            shades.swap(low, index);
+            low += 1;
         }
     }
-    best.1
+    shades.split_at_mut(low.clamp(1, shades.len() - 1))
 }
 
 struct Group<'a> {
