@@ -1,4 +1,23 @@
-//! pixgate's internals. No Rust API is promised.
+//! pixgate's internals. No Rust API is promised; `docs/architecture.md` is the map.
+//!
+//! Imports point down this list.
 
+// Codecs, which run in the worker process.
 pub mod media;
+
+// Pure: no sockets, files or clocks.
+pub mod coding;
+pub mod dialect;
+pub mod digest;
+mod frame;
+pub mod json;
+pub mod note;
+pub mod period;
 pub mod picture;
+pub mod plan;
+pub mod profile;
+pub mod rejection;
+pub mod report;
+mod sync;
+pub mod token;
+mod yaml;

@@ -43,6 +43,11 @@ impl Format {
         }
     }
 
+    /// The media type without `image/`.
+    pub fn subtype(self) -> &'static str {
+        self.mime().trim_start_matches("image/")
+    }
+
     /// The format that a media type names, under any of its usual spellings.
     pub fn from_mime(mime: &str) -> Option<Self> {
         let mime = mime.trim().to_ascii_lowercase();

@@ -21,6 +21,16 @@ pub enum Rendition {
     Omitted(Flaw),
 }
 
+impl Rendition {
+    /// The new pictures, if any.
+    pub fn pictures(&self) -> &[Picture] {
+        match self {
+            Self::Redrawn { pictures, .. } => pictures,
+            Self::Kept(_) | Self::Transcribed(_) | Self::Omitted(_) => &[],
+        }
+    }
+}
+
 /// What the original turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {

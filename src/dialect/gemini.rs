@@ -1,0 +1,153 @@
+//! Gemini's `generateContent` family, also on Vertex and inside the Code Assist wrapper.
+//!
+//! Every key has a camelCase and a snake_case spelling, and one body may mix them.
+
+use std::borrow::Cow;
+
+use serde_json::{Value as Json, json};
+
+use super::{
+    Grammar, Question, Route, Survey, TOOL, copied, extend,
+    slot::{Annex, Destination, Field, Gallery, Image, Item, Label, Scene, Seat, Speaker, is_image},
+    texts,
+};
+use crate::json::{Patch, Value, quote};
+
+pub(super) static GRAMMAR: Grammar = Grammar {
+    name: "gemini",
+    route,
+    survey,
+    text_part: r#""text":"#,
+    image_part: |format| (format!(r#"{{"inlineData":{{"mimeType":"{}","data":""#, format.mime()), r#""}"#),
+    place_keys: &["thoughtSignature", "thought_signature", "thought", "partMetadata", "part_metadata"],
+    image_keys: &["mediaResolution", "media_resolution"],
+    compose,
+    add_tool_result,
+    answer: |reply| texts(&reply["candidates"][0]["content"]["parts"]),
+};
+
+/// The member of a function's response that takes the notes on its images.
+const NOTES_KEY: &str = "image_notes";
+
+fn route(path: &str) -> Option<Route<'_>> {
+    if path.ends_with("/cachedContents") {
+        return Some(Route::default());
+    }
+    let (resource, method) = path.rsplit_once(':')?;
+    let model = resource.rsplit_once("/models/").map(|(_, model)| model);
+    matches!(method, "generateContent" | "streamGenerateContent" | "countTokens")
+        .then_some(Route { model, counts_tokens: method == "countTokens" })
+}
+
+fn survey<'a>(root: Value<'a>, survey: &mut Survey<'a>) {
+    let request = root.get_any(&["request", "generateContentRequest", "generate_content_request"]).unwrap_or(root);
+    let model = root.get("model").or_else(|| request.get("model")).and_then(Value::text);
+    survey.model = model.map(|model| Cow::Owned(model.trim_start_matches("models/").to_owned()));
+
+    if let Some(instruction) = request.get_any(&["systemInstruction", "system_instruction"]) {
+        let scene = survey.turn(0, Speaker::System, None);
+        parts(instruction).for_each(|item| survey.add(image(item.value), Seat::Part(item), scene));
+    }
+    let Some(contents) = request.get("contents") else { return };
+    let clicks = request.items_of("tools").any(|tool| tool.get_any(&["computerUse", "computer_use"]).is_some());
+    // A lone content needs no list around it.
+    for (turn, content) in contents.items().chain(contents.is_object().then_some(contents)).enumerate() {
+        survey_content(turn, content, clicks, survey);
+    }
+}
+
+fn survey_content<'a>(turn: usize, content: Value<'a>, clicks: bool, survey: &mut Survey<'a>) {
+    let last_response = parts(content).filter(|item| function_response(item.value).is_some()).last();
+    let speaker = match (&*content.text_of("role"), last_response) {
+        ("model", _) => Speaker::Model,
+        (_, Some(_)) => Speaker::Tool,
+        (_, None) => Speaker::User,
+    };
+    let mut scene = survey.turn(turn, speaker, content.get("parts"));
+    for item in parts(content) {
+        if let Some(call) = item.value.get_any(&["functionCall", "function_call"]) {
+            survey.call(call.get_any(&["id", "name"]), call.get("name"), call.get("args"));
+        }
+        if let Some(response) = function_response(item.value) {
+            // For models before Gemini 3, a result's images are the parts that follow it.
+            scene = survey.result(response.get_any(&["id", "name"]), scene);
+            (scene.tool, scene.computer_use) = (response.get("name"), clicks);
+            let nested = Scene { refuge: last_response.map(|last| Annex::behind(last.value)), ..scene };
+            let gallery = Gallery { holder: response, key: "parts", caption };
+            parts(response).for_each(|item| survey.add(image(item.value), Seat::Gallery(gallery, item), nested));
+            let output = response.get("response").and_then(|response| response.get("output"));
+            survey.text(output, Destination::Gallery(gallery), nested);
+        }
+        survey.text(item.value.get("text"), Destination::After(item), scene);
+        survey.add(image(item.value), Seat::Part(item), scene);
+    }
+}
+
+fn parts(holder: Value<'_>) -> impl Iterator<Item = Item<'_>> {
+    holder.get("parts").into_iter().flat_map(Item::all)
+}
+
+fn function_response(part: Value<'_>) -> Option<Value<'_>> {
+    part.get_any(&["functionResponse", "function_response"]).filter(|response| response.is_object())
+}
+
+/// The same carriers hold PDF, audio and video, which are left alone.
+fn image(part: Value<'_>) -> Option<(Image<'_>, Field<'_>)> {
+    if let Some(file) = part.get_any(&["fileData", "file_data"]) {
+        let uri = file.get_any(&["fileUri", "file_uri"])?.text()?;
+        let hosted = !uri.starts_with("http") || uri.contains("generativelanguage.googleapis.com/");
+        let image = if hosted { Image::Hosted(uri) } else { Image::Remote(uri) };
+        return file.text_of(label_key(file)).starts_with("image/").then_some((image, Field::None));
+    }
+    let blob = part.get_any(&["inlineData", "inline_data"])?;
+    let found = Image::in_base64(blob.get("data")?, Some(Label { holder: blob, key: label_key(blob), short: false }))?;
+    matches!(&found.0, Image::Inline(payload) if is_image(payload)).then_some(found)
+}
+
+fn label_key(holder: Value<'_>) -> &'static str {
+    if holder.get("mime_type").is_some() { "mime_type" } else { "mimeType" }
+}
+
+/// A function response's parts take no text, so notes go into the response, which must not refer to a removed part.
+fn caption(function_response: Value<'_>, notes: &[String], removed: &[Value<'_>], patch: &mut Patch) {
+    let notes: Json = notes.iter().map(|note| json!({"text": note})).collect();
+    let Some(response) = function_response.get("response").filter(|response| response.is_object()) else {
+        return patch.set(function_response, "response", json!({NOTES_KEY: notes}).to_string());
+    };
+    let names: Vec<_> = removed.iter().filter_map(|&part| display_name(part)).collect();
+    for reference in response.descendants().filter(|value| value.members().count() == 1) {
+        if reference.get("$ref").and_then(Value::text).is_some_and(|name| names.contains(&name)) {
+            patch.replace(reference.span(), quote(&format!("[image: see {NOTES_KEY}]")));
+        }
+    }
+    patch.set(response, NOTES_KEY, notes.to_string());
+}
+
+fn display_name(part: Value<'_>) -> Option<Cow<'_, str>> {
+    part.members().find_map(|(_, carrier)| carrier.get_any(&["displayName", "display_name"]))?.text()
+}
+
+fn compose(question: Question<'_>) -> Json {
+    let mut parts = question.images;
+    parts.push(json!({"text": question.text}));
+    let request = json!({
+        "systemInstruction": {"parts": [{"text": question.instructions}]},
+        "contents": [{"role": "user", "parts": parts}],
+        "generationConfig": {"maxOutputTokens": question.max_tokens},
+    });
+    match question.like.filter(|like| like.get("request").is_some()) {
+        Some(wrapper) => {
+            json!({"model": question.model, "project": wrapper.get("project").map(copied), "request": request})
+        }
+        None => request,
+    }
+}
+
+fn add_tool_result(request: &mut Json, images: Vec<Json>) {
+    request["tools"] = json!([{"functionDeclarations": [{"name": TOOL, "description": "Shows the picture."}]}]);
+    // Gemini 3 wants a signature on every call, and takes this one for calls that it did not make.
+    let call = json!({"role": "model", "parts": [{"functionCall": {"name": TOOL, "args": {}}, "thoughtSignature": "skip_thought_signature_validator"}]});
+    let result =
+        json!({"role": "user", "parts": [{"functionResponse": {"name": TOOL, "response": {}, "parts": images}}]});
+    extend(&mut request["contents"], [call, result]);
+}

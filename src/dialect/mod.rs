@@ -1,0 +1,213 @@
+//! The wire formats: where images sit in each, and what may be written in their place.
+//!
+//! A format is one file that fills in a [`Grammar`], and one variant of [`Dialect`].
+
+mod anthropic;
+mod chat;
+mod converse;
+mod gemini;
+mod ollama;
+mod responses;
+
+mod slot;
+mod survey;
+mod write;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+pub use anthropic::{DROP_BLOCK_BETA, drop_bound_thinking};
+pub use slot::{Image, Slot, Speaker};
+pub use survey::Survey;
+pub use write::{Edit, Writer};
+
+use crate::{
+    json::{Fragment, Value, quote},
+    picture::{Embed, Format},
+};
+
+/// The tool in requests of pixgate's own, and its call, whose id has the form that Mistral insists on.
+const TOOL: &str = "get_picture";
+const CALL: &str = "call00001";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+    Ollama,
+    Converse,
+}
+
+/// All that sets one wire format apart.
+struct Grammar {
+    name: &'static str,
+    /// Recognises the format's routes by the end of their path, since base URLs put anything in front.
+    route: fn(path: &str) -> Option<Route<'_>>,
+    /// Walks a request and reports its turns and images.
+    survey: for<'a> fn(root: Value<'a>, &mut Survey<'a>),
+    /// The members of a text part up to its string.
+    text_part: &'static str,
+    /// What stands before and after the base64 of an image part, short of the closing brace.
+    image_part: fn(Format) -> (String, &'static str),
+    /// Members that mark a place in the conversation, and so stay whatever the part becomes.
+    place_keys: &'static [&'static str],
+    /// Members that say how to look at an image, which each of its tiles needs too.
+    image_keys: &'static [&'static str],
+    /// Writes a request of pixgate's own.
+    compose: fn(Question<'_>) -> Json,
+    /// Adds to a composed request a call of [`TOOL`] whose result is `images`.
+    add_tool_result: fn(request: &mut Json, images: Vec<Json>),
+    /// The model's words in a whole reply, or in one event of a streamed one.
+    answer: fn(reply: &Json) -> String,
+}
+
+/// What a path says of a request.
+#[derive(Default)]
+struct Route<'a> {
+    model: Option<&'a str>,
+    counts_tokens: bool,
+}
+
+/// A route that can carry images.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub dialect: Dialect,
+    /// The model, if the path names it.
+    pub model: Option<String>,
+    /// No model runs, so nothing is worth paying a describer for.
+    pub counts_tokens: bool,
+}
+
+impl Endpoint {
+    pub fn of_path(path: &str) -> Option<Self> {
+        let path = percent_encoding::percent_decode_str(path.trim_end_matches('/')).decode_utf8_lossy();
+        Dialect::ALL.into_iter().find_map(|dialect| {
+            let Route { model, counts_tokens } = (dialect.grammar().route)(&path)?;
+            Some(Self { dialect, model: model.map(str::to_owned), counts_tokens })
+        })
+    }
+}
+
+/// A request of pixgate's own: for a description, or to try images on a provider.
+pub struct Question<'a> {
+    pub model: &'a str,
+    pub instructions: &'a str,
+    pub text: &'a str,
+    /// Parts in the dialect's own form.
+    pub images: Vec<Json>,
+    pub max_tokens: u32,
+    pub manner: Manner,
+    /// A client's request to the same route, whose envelope is to be imitated.
+    pub like: Option<Value<'a>>,
+}
+
+/// How a provider departs from the common reading of the OpenAI formats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Manner {
+    #[default]
+    Common,
+    /// Reasoning models refuse `max_tokens`, which others still need.
+    OpenAi,
+    /// The backend only streams, and refuses a cap on the output.
+    Codex,
+}
+
+impl Dialect {
+    pub const ALL: [Self; 6] =
+        [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini, Self::Ollama, Self::Converse];
+
+    fn grammar(self) -> &'static Grammar {
+        match self {
+            Self::Chat => &chat::GRAMMAR,
+            Self::Responses => &responses::GRAMMAR,
+            Self::Anthropic => &anthropic::GRAMMAR,
+            Self::Gemini => &gemini::GRAMMAR,
+            Self::Ollama => &ollama::GRAMMAR,
+            Self::Converse => &converse::GRAMMAR,
+        }
+    }
+
+    /// The dialect of a body that comes without a path: the one that finds the most images in it, and among equals
+    /// the one that understands the most turns.
+    pub fn detect(root: Value<'_>) -> Option<Self> {
+        let evidence = |dialect: Self| {
+            let survey = dialect.survey(root);
+            (survey.slots.len(), survey.turns_understood())
+        };
+        Self::ALL.into_iter().rev().max_by_key(|&dialect| evidence(dialect)).filter(|&best| evidence(best) > (0, 0))
+    }
+
+    pub fn survey(self, root: Value<'_>) -> Survey<'_> {
+        let mut survey = Survey::new(root);
+        (self.grammar().survey)(root, &mut survey);
+        survey
+    }
+
+    pub fn compose(self, question: Question<'_>) -> Json {
+        (self.grammar().compose)(question)
+    }
+
+    /// Continues a composed request with a tool call that returned `pictures`.
+    pub fn add_tool_result(self, request: &mut Json, pictures: &[Embed]) {
+        (self.grammar().add_tool_result)(request, pictures.iter().map(|picture| self.image(picture)).collect());
+    }
+
+    /// The model's words in a reply, whether that is one JSON document or a stream of events.
+    pub fn answer(self, reply: &[u8]) -> String {
+        let words = |json: &[u8]| serde_json::from_slice(json).ok().map(|json| (self.grammar().answer)(&json));
+        let events = reply.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+        words(reply).unwrap_or_else(|| events.filter_map(words).collect())
+    }
+
+    /// `embed` as a part for a [`Question`].
+    pub fn image(self, embed: &Embed) -> Json {
+        serde_json::from_slice(&self.image_part(embed, Fragment::default()).to_vec()).unwrap_or_default()
+    }
+
+    /// `members` are further members of the part, each after a comma.
+    fn image_part(self, embed: &Embed, members: Fragment) -> Fragment {
+        let (before, after) = (self.grammar().image_part)(embed.format);
+        let closing = if before.starts_with('{') { "}" } else { "" };
+        Fragment::from(before).then(embed.base64.clone()).then(after).then(members).then(closing)
+    }
+
+    fn text_part(self, text: &str, members: Fragment) -> Fragment {
+        Fragment::from(format!("{{{}{}", self.grammar().text_part, quote(text))).then(members).then("}")
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.grammar().name)
+    }
+}
+
+/// The `text` members of a list of parts in a reply, joined; a model's thoughts are left out.
+fn texts(parts: &Json) -> String {
+    let spoken = parts.as_array().into_iter().flatten().filter(|part| part["thought"] != true);
+    spoken.filter_map(|part| part["text"].as_str()).collect()
+}
+
+fn extend<const N: usize>(list: &mut Json, more: [Json; N]) {
+    if let Some(list) = list.as_array_mut() {
+        list.extend(more);
+    }
+}
+
+fn no_parameters() -> Json {
+    serde_json::json!({"type": "object", "properties": {}})
+}
+
+/// A client's value, for use in a request of pixgate's own.
+fn copied(value: Value<'_>) -> Json {
+    serde_json::from_slice(value.raw()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,165 @@
+//! What a walk through a request collects.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use super::slot::{Destination, Field, Image, Scene, Seat, Slot, Speaker, is_image};
+use crate::{
+    json::{Document, Value},
+    picture::Payload,
+    token::Token,
+};
+
+/// How near either end of a serialized image block its type is looked for, before the string is parsed.
+const BLOCK_MARGIN: usize = 256;
+
+pub struct Survey<'a> {
+    /// In the order of the conversation.
+    pub slots: Vec<Slot<'a>>,
+    /// The model, if the body names it.
+    pub model: Option<Cow<'a, str>>,
+    last_output: Option<usize>,
+    last_prompt: usize,
+    turns_understood: usize,
+    /// The name and arguments of each tool call so far, by id.
+    calls: HashMap<&'a [u8], (Option<Value<'a>>, Option<Value<'a>>)>,
+    computer_tools: Vec<&'a [u8]>,
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn new(root: Value<'a>) -> Self {
+        Self {
+            slots: Vec::new(),
+            model: root.get("model").and_then(Value::text),
+            last_output: None,
+            last_prompt: 0,
+            turns_understood: 0,
+            calls: HashMap::new(),
+            computer_tools: Vec::new(),
+        }
+    }
+
+    /// Whether `turn` follows the model's last output, or is the last message that the user wrote.
+    pub fn is_fresh(&self, turn: usize) -> bool {
+        turn == self.last_prompt || self.last_output.is_none_or(|output| turn > output)
+    }
+
+    pub(super) fn turns_understood(&self) -> usize {
+        self.turns_understood
+    }
+
+    /// Starts a message or item.
+    pub(super) fn turn(&mut self, turn: usize, speaker: Speaker, words: Option<Value<'a>>) -> Scene<'a> {
+        self.turns_understood += 1;
+        match speaker {
+            Speaker::Model => self.last_output = Some(turn),
+            Speaker::User => self.last_prompt = turn,
+            Speaker::System | Speaker::Tool => {}
+        }
+        Scene {
+            turn,
+            prompt: self.last_prompt,
+            speaker,
+            words,
+            tool: None,
+            computer_use: false,
+            refuge: None,
+            text_only: false,
+            parallel: None,
+        }
+    }
+
+    /// Notes which of `tools` are Anthropic's computer and browser tools, which gateways pass on in other dialects.
+    pub(super) fn declare_tools(&mut self, tools: impl Iterator<Item = Value<'a>>) {
+        let clicks =
+            |tool: &Value<'a>| ["computer_", "browser_"].iter().any(|kind| tool.text_of("type").starts_with(kind));
+        let name = |tool: Value<'a>| tool.get("function").unwrap_or(tool).get("name").map(Value::raw);
+        self.computer_tools.extend(tools.filter(clicks).filter_map(name));
+    }
+
+    pub(super) fn call(&mut self, id: Option<Value<'a>>, name: Option<Value<'a>>, arguments: Option<Value<'a>>) {
+        if let Some(id) = id {
+            self.calls.insert(id.raw(), (name, arguments));
+        }
+    }
+
+    /// The scene of the result of call `id`, within `scene`.
+    pub(super) fn result(&self, id: Option<Value<'a>>, scene: Scene<'a>) -> Scene<'a> {
+        let (tool, words) = id.and_then(|id| self.calls.get(id.raw())).copied().unwrap_or_default();
+        let computer_use = tool.is_some_and(|name| self.computer_tools.contains(&name.raw()));
+        Scene { speaker: Speaker::Tool, tool, words, computer_use, ..scene }
+    }
+
+    pub(super) fn add(&mut self, found: Option<(Image<'a>, Field<'a>)>, seat: Seat<'a>, scene: Scene<'a>) {
+        self.slots.extend(found.map(|(image, field)| Slot { image, field, seat, scene }));
+    }
+
+    /// Looks in a string for what stands for an image: tokens if the user wrote it, a serialized block if a tool did.
+    pub(super) fn text(&mut self, string: Option<Value<'a>>, destination: Destination<'a>, scene: Scene<'a>) {
+        let Some(string) = string.filter(|string| string.is_string()) else { return };
+        let mut mention = |image, span| self.add(Some((image, Field::None)), Seat::Mention(span, destination), scene);
+        match scene.speaker {
+            Speaker::User => {
+                let offset = string.span().start;
+                for (span, token) in Token::find_all(string.raw()) {
+                    mention(Image::Attachment(token), offset + span.start..offset + span.end);
+                }
+            }
+            Speaker::Tool => {
+                if let Some(payload) = serialized_image(string) {
+                    mention(Image::Serialized(payload), string.inside());
+                }
+            }
+            Speaker::System | Speaker::Model => {}
+        }
+    }
+}
+
+/// For each of `turns`, the last of the tool results that directly follow it, or else itself. Providers want the
+/// results of one round of calls side by side, so a new message can only go there.
+pub(super) fn ends_of_runs<'a>(turns: &[Value<'a>], is_result: impl Fn(Value<'a>) -> bool) -> Vec<Value<'a>> {
+    let mut ends = turns.to_vec();
+    for index in (1..turns.len()).rev() {
+        if is_result(turns[index]) {
+            ends[index - 1] = ends[index];
+        }
+    }
+    ends
+}
+
+/// The image in a string that holds a `data:` URL or one image block, and nothing else.
+fn serialized_image(string: Value<'_>) -> Option<Payload> {
+    let raw = string.raw();
+    let margin = raw.len().min(BLOCK_MARGIN);
+    let opens_right = matches!(raw.get(1), Some(b'[' | b'{' | b'd'));
+    let names_image = |part| memchr::memmem::find(part, b"image").is_some();
+    if !(opens_right && (names_image(&raw[..margin]) || names_image(&raw[raw.len() - margin..]))) {
+        return None;
+    }
+    let text = string.bytes()?;
+    let payload = if text.starts_with(b"data:") {
+        Payload::new(text, None)
+    } else {
+        image_block(Document::scan(text).ok()?.root())?
+    };
+    // Words after a URL would decode as sloppy base64 and be lost.
+    (is_image(&payload) && !payload.text().trim_ascii_end().contains(&b' ')).then_some(payload)
+}
+
+/// Reads the image blocks of MCP, the AI SDK, Anthropic and OpenAI, bare or as the only item of a result.
+fn image_block(result: Value<'_>) -> Option<Payload> {
+    let content = result.get("content").unwrap_or(result);
+    let block = match content.items().take(2).collect::<Vec<_>>()[..] {
+        [] => content,
+        [only] => only,
+        _ => return None,
+    };
+    if !matches!(&*block.text_of("type"), "image" | "image_url" | "input_image" | "media") {
+        return None;
+    }
+    if let Some(url) = block.get("image_url") {
+        return Some(Payload::new(url.get("url").unwrap_or(url).bytes()?, None));
+    }
+    let source = block.get("source").unwrap_or(block);
+    let label = source.get_any(&["mimeType", "mime_type", "mediaType", "media_type"]).and_then(Value::text);
+    Some(Payload::new(source.get("data")?.bytes()?, label.as_deref()))
+}

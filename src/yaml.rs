@@ -1,0 +1,48 @@
+//! YAML as a JSON value, with the line of every key for error messages.
+
+use std::collections::HashMap;
+
+use saphyr::{LoadableYamlNode, MarkedYaml, Scalar, YamlData};
+use serde_json::Value;
+
+#[derive(Default)]
+pub struct Yaml {
+    pub value: Value,
+    /// By dotted path.
+    pub lines: HashMap<String, usize>,
+}
+
+impl Yaml {
+    /// The error gives the place and quotes nothing, since the text may hold secrets.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let documents = MarkedYaml::load_from_str(text)
+            .map_err(|error| format!("line {}: not valid YAML: {}", error.marker().line(), error.info()))?;
+        let mut yaml = Self::default();
+        yaml.value = documents.first().map(|root| yaml.convert(root, "")).unwrap_or_default();
+        Ok(yaml)
+    }
+
+    fn convert(&mut self, node: &MarkedYaml<'_>, path: &str) -> Value {
+        match &node.data {
+            YamlData::Value(Scalar::Boolean(value)) => (*value).into(),
+            YamlData::Value(Scalar::Integer(value)) => (*value).into(),
+            YamlData::Value(Scalar::FloatingPoint(value)) => value.0.into(),
+            YamlData::Value(Scalar::String(text)) => text.as_ref().into(),
+            YamlData::Sequence(items) => items.iter().map(|item| self.convert(item, path)).collect(),
+            YamlData::Mapping(members) => members.iter().map(|(key, value)| self.member(key, value, path)).collect(),
+            YamlData::Tagged(_, inner) => self.convert(inner, path),
+            _ => Value::Null,
+        }
+    }
+
+    fn member(&mut self, key: &MarkedYaml<'_>, value: &MarkedYaml<'_>, parent: &str) -> (String, Value) {
+        let name = match self.convert(key, parent) {
+            Value::String(name) => name,
+            other => other.to_string(),
+        };
+        let path = if parent.is_empty() { name.clone() } else { format!("{parent}.{name}") };
+        let value = self.convert(value, &path);
+        self.lines.insert(path, key.span.start.line());
+        (name, value)
+    }
+}
