@@ -2,6 +2,17 @@
 //!
 //! Imports point down this list.
 
+// The one orchestrator.
+pub mod rewrite;
+
+// Effects.
+pub mod client;
+pub mod describe;
+pub mod discover;
+mod notice;
+pub mod store;
+pub mod worker;
+
 // Codecs, which run in the worker process.
 pub mod media;
 

@@ -1,0 +1,46 @@
+//! Whom TLS trusts: the system's roots, and those that the user adds.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+
+/// Where Debian, Fedora, SUSE, and Alpine or macOS keep the system's roots.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+pub fn tls_config(ca_file: Option<&Path>) -> anyhow::Result<ClientConfig> {
+    let mut certificates = rustls_native_certs::load_native_certs().certs;
+    // That reads SSL_CERT_FILE instead of the system's roots, where users mean it as well as them.
+    if let Some(file) = env::var_os("SSL_CERT_FILE").map(PathBuf::from) {
+        let others = SYSTEM_BUNDLES.into_iter().map(Path::new).filter(|bundle| *bundle != file);
+        certificates.extend(others.filter_map(|bundle| read(bundle).ok()).next().unwrap_or_default());
+    }
+    if let Some(file) = ca_file {
+        certificates.extend(read(file).with_context(|| format!("cannot use ca_file {}", file.display()))?);
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it builds in a fraction of aws-lc's time"
+    )]
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+}
+
+fn read(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let certificates = CertificateDer::pem_file_iter(file)?.collect::<Result<Vec<_>, _>>()?;
+    ensure!(!certificates.is_empty(), "it holds no certificate in PEM form");
+    Ok(certificates)
+}

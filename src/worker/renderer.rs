@@ -1,0 +1,151 @@
+//! Renders an image once: by a worker the first time, from the store ever after.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
+
+use super::{
+    Pool, Task,
+    pool::{Failure, Seat},
+};
+use crate::{
+    digest::Digest,
+    frame, media,
+    picture::{Embed, Flaw, Format, Original, Payload, Picture, Recipe, Rendition, Source, Spelling, encode},
+    store::{Shelf, Store},
+};
+
+/// Part of every rendition's key. A better encoder is no reason to change it, since conversations under way need the
+/// bytes that they have had so far; only stored renditions that are wrong are.
+const EPOCH: &[u8] = b"1";
+
+#[derive(Clone)]
+pub struct Renderer {
+    store: Store,
+    pool: Arc<Pool>,
+}
+
+/// A rendition with its pictures in base64.
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    pub rendition: Rendition,
+    /// The new pictures, or the kept one in standard base64.
+    pub embeds: Vec<Embed>,
+    /// How the original's base64 was written.
+    pub spelling: Spelling,
+    /// Its name in the store.
+    pub digest: Digest,
+}
+
+impl Renderer {
+    pub fn new(store: Store, pool: Pool) -> Self {
+        Self { store, pool: pool.into() }
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// `None` if pixgate itself failed, for now, and the original cannot go out as it is.
+    pub async fn render(&self, original: &Original, recipe: &Recipe) -> Option<Rendered> {
+        let payload = &original.payload;
+        let label = payload.label().and_then(Format::from_mime);
+        let manner = serde_json::to_vec(&(recipe, label, payload.is_percent_encoded())).ok()?;
+        let digest = Digest::of_parts(&[EPOCH, original.digest.as_bytes(), &manner]);
+        let compute = || render_anew(self.pool.clone(), payload.clone(), label, recipe.clone());
+        let stored = match self.store.get_or_compute(Shelf::Renditions.key(digest), compute).await {
+            Some(stored) => stored,
+            None => {
+                let (payload, recipe) = (payload.clone(), recipe.clone());
+                spawn_blocking(move || unchecked(&payload, &recipe)).await.ok()??
+            }
+        };
+        read(digest, stored, Some(payload))
+    }
+
+    /// A picture of `text`, for positions where nothing else is legal.
+    pub async fn placard(&self, text: &str) -> Option<Embed> {
+        let digest = Digest::of_parts(&[EPOCH, b"placard", text.as_bytes()]);
+        let (pool, text) = (self.pool.clone(), text.to_owned());
+        let compute = || async move {
+            let (rendition, pictures) = pool.seat().await?.run(Task::Placard, text.as_bytes()).await.ok()?;
+            Some(pack(&rendition, Spelling::Standard, &pictures))
+        };
+        read(digest, self.store.get_or_compute(Shelf::Renditions.key(digest), compute).await?, None)?.embeds.pop()
+    }
+
+    /// The new pictures of a rendition that is still in the store.
+    pub async fn stored(&self, digest: Digest) -> Option<Vec<Embed>> {
+        Some(read(digest, self.store.get(Shelf::Renditions.key(digest)).await?, None)?.embeds)
+    }
+}
+
+async fn render_anew(pool: Arc<Pool>, payload: Payload, label: Option<Format>, recipe: Recipe) -> Option<Bytes> {
+    // The seat comes first, so that only as many files are decoded at once as there are workers.
+    let seat = pool.seat().await?;
+    let (file, spelling) = match spawn_blocking(move || payload.decode()).await.ok()? {
+        Ok(decoded) => decoded,
+        Err(flaw) => return Some(pack(&Rendition::Omitted(flaw), Spelling::Sloppy, &[])),
+    };
+    let (rendition, pictures) = match seat.run(Task::Render { label, recipe: recipe.clone() }, &file).await {
+        Ok((Rendition::Omitted(Flaw::Undecodable), _)) => {
+            (passable(&file, &recipe).map_or(Rendition::Omitted(Flaw::Undecodable), Rendition::Kept), Vec::new())
+        }
+        Ok(answer) => answer,
+        Err(Failure::TooCostly) => (salvage(&seat, &file).await, Vec::new()),
+        Err(Failure::Passing) => return None,
+    };
+    Some(match rendition {
+        Rendition::Kept(source) => pack_kept(source, spelling, file),
+        other => pack(&other, spelling, &pictures),
+    })
+}
+
+/// A drawing that costs too much may still have text worth reading.
+async fn salvage(seat: &Seat<'_>, file: &[u8]) -> Rendition {
+    if matches!(media::glance(file), Some((Format::Svg, _)))
+        && let Ok((text @ Rendition::Transcribed(_), _)) = seat.run(Task::Transcribe, file).await
+    {
+        return text;
+    }
+    Rendition::Omitted(Flaw::TooCostly)
+}
+
+/// The original itself, for when no worker could look at it.
+fn unchecked(payload: &Payload, recipe: &Recipe) -> Option<Bytes> {
+    let (file, spelling) = payload.decode().ok()?;
+    Some(pack_kept(passable(&file, recipe)?, spelling, file))
+}
+
+/// The file, if by its header the provider would take it. Our failing to decode it does not prove it damaged.
+fn passable(file: &[u8], recipe: &Recipe) -> Option<Source> {
+    let (format, size) = media::glance(file)?;
+    let size = size.filter(|&size| recipe.bounds.admits(size))?;
+    let taken = recipe.formats.contains(&format) && format.embedded_len(file.len()) <= recipe.bounds.max_bytes;
+    (taken && !recipe.reencode && recipe.region.is_none()).then_some(Source { format, size, more_frames: false })
+}
+
+/// A kept file is stored only if its base64 had to be written anew.
+fn pack_kept(source: Source, spelling: Spelling, file: Vec<u8>) -> Bytes {
+    let respelled = (spelling != Spelling::Standard).then(|| file.into());
+    pack(&Rendition::Kept(source), spelling, respelled.as_slice())
+}
+
+fn pack(rendition: &Rendition, spelling: Spelling, files: &[Bytes]) -> Bytes {
+    frame::pack(&(rendition, spelling), &files.iter().map(|file| encode(file)).collect::<Vec<_>>())
+}
+
+fn read(digest: Digest, stored: Bytes, original: Option<&Payload>) -> Option<Rendered> {
+    let ((rendition, spelling), mut texts): ((Rendition, Spelling), _) = frame::unpack(stored)?;
+    let embeds = match &rendition {
+        Rendition::Kept(Source { format, size, .. }) => {
+            vec![Embed { format: *format, size: *size, base64: texts.pop().or_else(|| original.map(Payload::text))? }]
+        }
+        other => {
+            let embed = |(picture, base64): (&Picture, _)| Embed { format: picture.format, size: picture.size, base64 };
+            other.pictures().iter().zip(texts).map(embed).collect()
+        }
+    };
+    Some(Rendered { rendition, embeds, spelling, digest })
+}
