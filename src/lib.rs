@@ -2,6 +2,14 @@
 //!
 //! Imports point down this list.
 
+// The edge.
+pub mod cli;
+pub mod config;
+
+// The servers.
+pub mod admin;
+pub mod proxy;
+
 // The one orchestrator.
 pub mod rewrite;
 

@@ -1,0 +1,206 @@
+//! `pixgate doctor`.
+
+mod eye_test;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Context;
+use tokio::time::timeout;
+
+use self::eye_test::Chart;
+use super::{log::Log, setup};
+use crate::{
+    client::{Account, Client},
+    config::{Config, Loaded},
+    describe::{Eye, find_tesseract},
+    dialect::Dialect,
+    digest::Digest,
+    media,
+    rewrite::Rewriter,
+    store::{Location, Shelf},
+};
+
+const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Checks the set-up, and on request what a model really sees
+///
+/// A configured describer gets one small picture. So does MODEL, once from the user and once from a tool, since some
+/// providers answer 200 and drop the image; what it read is stored as a lesson.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pixgate doctor\n  pixgate doctor deepseek-v4-pro --upstream deepseek")]
+pub struct Args {
+    /// The model to try
+    #[arg(group = "tried")]
+    name: Option<String>,
+
+    /// The same as NAME
+    #[arg(long, group = "tried")]
+    model: Option<String>,
+
+    /// The upstream to check, by name or URL [default: the config's upstream]
+    #[arg(long, value_name = "NAME|URL")]
+    upstream: Option<String>,
+
+    /// The dialect to try the model in [default: the provider's own]
+    #[arg(long, value_parser = dialect, value_name = "chat|responses|anthropic|gemini|ollama|converse")]
+    api: Option<Dialect>,
+
+    /// The variable that holds the upstream's key [default: the provider's usual one]
+    #[arg(long, value_name = "NAME")]
+    api_key_env: Option<String>,
+}
+
+enum Finding {
+    Fine(String),
+    /// It works, but less well than it could.
+    Weak(String),
+    Broken(String),
+}
+
+use Finding::{Broken, Fine, Weak};
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let Loaded { config, file, .. } = setup::configure(file, &[], Log::Command)?;
+    let (client, rewriter) = setup::rewriter(&config)?;
+    let account = setup::upstream(&config, args.upstream.as_deref())?
+        .map(|upstream| account(&args, setup::account(upstream)))
+        .transpose()?;
+
+    let mut healthy = true;
+    let mut tell = |subject: &str, finding| {
+        healthy &= !matches!(finding, Broken(_));
+        let (mark, words) = match finding {
+            Fine(words) => ("ok", words),
+            Weak(words) => ("note", words),
+            Broken(words) => ("FAIL", words),
+        };
+        writeln!(io::stdout(), "{mark:<5}{subject:<10} {words}")
+    };
+    tell(
+        "config",
+        Fine(file.map_or_else(|| "no file; the defaults apply".to_owned(), |file| file.display().to_string())),
+    )?;
+    tell("store", store(&config, &rewriter).await?)?;
+    tell("codecs", codecs(&rewriter).await)?;
+    tell("fonts", fonts())?;
+    tell("upstream", upstream(&client, account.as_ref()).await)?;
+    tell("describer", describer(&config, &rewriter).await?)?;
+    tell("ocr", ocr())?;
+    if let Some(model) = args.name.or(args.model) {
+        let eye = Eye { account: account.context("to try a model, name its upstream with --upstream")?, model };
+        for (subject, finding) in eye_test::examine(&client, &rewriter, &eye, config.auxiliary.vision.timeout.0).await?
+        {
+            tell(subject, finding)?;
+        }
+    }
+    Ok(if healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn dialect(name: &str) -> Result<Dialect, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+fn account(args: &Args, usual: Account) -> anyhow::Result<Account> {
+    let key = match &args.api_key_env {
+        Some(name) => Some(std::env::var(name).ok().context("--api-key-env names a variable that is not set")?),
+        None => setup::usual_key(&usual.upstream),
+    };
+    Ok(Account::with_key(usual.upstream, args.api.unwrap_or(usual.dialect), key.as_deref()))
+}
+
+async fn store(config: &Config, rewriter: &Rewriter) -> anyhow::Result<Finding> {
+    let location = config.location()?;
+    if location == Location::Memory {
+        return Ok(Weak(
+            "memory: descriptions and lessons end with the process, and paste and attach cannot work".to_owned(),
+        ));
+    }
+    let key = Shelf::Facts.key(Digest::of(b"doctor"));
+    let written = rewriter.store.set(key, Some("{}".into())).await;
+    Ok(match written.and(rewriter.store.set(key, None).await) {
+        Ok(()) => Fine(location.to_string()),
+        Err(error) => {
+            Broken(format!("cannot write to {location} ({error}); mend that, or set `store` to another place"))
+        }
+    })
+}
+
+async fn codecs(rewriter: &Rewriter) -> Finding {
+    match Chart::draw(rewriter).await {
+        Ok(_) => Fine("a worker process drew an SVG".to_owned()),
+        Err(error) => Broken(error.to_string()),
+    }
+}
+
+fn fonts() -> Finding {
+    match media::svg::system_font_count() {
+        0 => Weak(
+            "only the built-in DejaVu, so CJK and emoji in an SVG are passed as text; install Noto fonts to draw them"
+                .to_owned(),
+        ),
+        count => Fine(format!("the built-in DejaVu, and {count} of the system's")),
+    }
+}
+
+async fn upstream(client: &Client, account: Option<&Account>) -> Finding {
+    let Some(account) = account else {
+        return Fine("none is set, so each request's key or /NAME/ picks one; --upstream checks one".to_owned());
+    };
+    let url = &account.upstream.url;
+    let path = if account.dialect == Dialect::Gemini { "/v1beta/models" } else { "/v1/models" };
+    let Some(uri) = account.uri(path) else { return Broken(format!("{url} is no base URL")) };
+    match timeout(UPSTREAM_TIMEOUT, client.ask(uri, &account.headers, None))
+        .await
+        .map(|asked| asked.map(|(status, _)| status))
+    {
+        Ok(Ok(status)) if status.is_success() => Fine(format!("{url} (profile {})", account.upstream.provider.name)),
+        Ok(Ok(status)) if matches!(status.as_u16(), 401 | 403) => Weak(format!(
+            "{url} answers, but wants a valid key ({status}); agents bring their own, and --api-key-env gives doctor one"
+        )),
+        Ok(Ok(status)) => Weak(format!(
+            "{url} answers {status} for its list of models; check that it is the base URL that its SDK takes"
+        )),
+        Ok(Err(error)) => Broken(format!("cannot reach {url} ({error}); check that it runs, the URL, and HTTPS_PROXY")),
+        Err(_) => Broken(format!("{url} does not answer; check that it runs, the URL, and HTTPS_PROXY")),
+    }
+}
+
+async fn describer(config: &Config, rewriter: &Rewriter) -> anyhow::Result<Finding> {
+    let Some(eye) = rewriter.describer.eye(None).await else {
+        return Ok(match config.describer()?.account {
+            Some(account) => Broken(format!(
+                "{} lists no model that sees; check that it runs and the key, or set auxiliary.vision.model",
+                account.upstream.url
+            )),
+            None => Weak(
+                "auto: a model on the request's own upstream, if that is not local; auxiliary.vision names one"
+                    .to_owned(),
+            ),
+        });
+    };
+    let Ok(chart) = Chart::draw(rewriter).await else {
+        return Ok(Broken("not tried, since no picture could be drawn".to_owned()));
+    };
+    Ok(match rewriter.describer.answer(&eye, &chart.original, &eye.recipe(), "Which number is written here?").await {
+        Ok(answer) if chart.is_read_in(&answer) => Fine(format!("{eye} read a test picture")),
+        Ok(_) => Broken(format!(
+            "{eye} answers, but did not read a test picture; set auxiliary.vision.model to one that sees"
+        )),
+        Err(error) => Broken(format!("{eye}: {error}")),
+    })
+}
+
+fn ocr() -> Finding {
+    match find_tesseract() {
+        Some(path) => Fine(path.display().to_string()),
+        None => Weak(
+            "no tesseract on PATH; with it, text-only models get an image's text when no describer is at hand"
+                .to_owned(),
+        ),
+    }
+}

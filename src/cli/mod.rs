@@ -1,0 +1,119 @@
+//! The command line.
+
+mod doctor;
+mod health;
+pub mod log;
+mod models;
+mod rewrite;
+mod serve;
+mod setup;
+mod store;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::worker;
+
+/// A local reverse proxy that makes every image in an LLM request acceptable, affordable and readable.
+///
+/// Without a command, it serves. Flags beat PIXGATE_* variables, which beat the config file.
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  pixgate\n  OPENAI_BASE_URL=http://127.0.0.1:7494/v1 python my_agent.py")]
+struct Cli {
+    /// The config file [default: config.yaml in pixgate's config folder, if it is there]
+    #[arg(long, global = true, env = "PIXGATE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    serve: serve::Args,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Args),
+    Rewrite(rewrite::Args),
+    Doctor(doctor::Args),
+    Models(models::Args),
+    Store(store::Args),
+    Health(health::Args),
+    /// Prints a completion script for a shell
+    #[command(after_help = "Example:\n  pixgate completions bash > ~/.local/share/bash-completion/completions/pixgate")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    #[command(name = worker::COMMAND, hide = true)]
+    Worker,
+}
+
+/// `limit_memory` caps what the process may allocate.
+pub fn main(limit_memory: fn(usize)) -> ExitCode {
+    match run(Cli::parse(), limit_memory) {
+        Ok(code) => code,
+        // As in `pixgate rewrite FILE | head`.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "pixgate: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
+    let file = cli.config.as_deref();
+    match cli.command {
+        None => block_on(serve::run(cli.serve, file)),
+        Some(Command::Serve(args)) => block_on(serve::run(args.or(cli.serve), file)),
+        Some(_) if cli.serve.is_given() => {
+            anyhow::bail!("--listen and --upstream go after the command that takes them")
+        }
+        Some(Command::Rewrite(args)) => block_on(rewrite::run(args, file)),
+        Some(Command::Doctor(args)) => block_on(doctor::run(args, file)),
+        Some(Command::Models(args)) => block_on(models::run(args, file)),
+        Some(Command::Store(args)) => block_on(store::run(args, file)),
+        Some(Command::Health(args)) => block_on(health::run(args, file)),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pixgate", &mut script);
+            io::stdout().write_all(&script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Command::Worker) => Ok(worker::serve(limit_memory).map(|()| ExitCode::SUCCESS)?),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // Writes to the store get a moment to finish, but a thread that waits on standard input does not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_millis(500));
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example() {
+        Cli::command().debug_assert();
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(example.contains("Example") && example.contains("pixgate"), "{}", command.get_name());
+            commands.extend(command.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        }
+    }
+}

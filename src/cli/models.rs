@@ -1,0 +1,165 @@
+//! `pixgate models`.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use clap::Subcommand;
+use http::HeaderMap;
+
+use super::{log::Log, setup};
+use crate::{
+    client::{Account, Client},
+    config::Config,
+    dialect::Dialect,
+    discover::{Catalogue, Learned, Target, unix_now},
+    period::Period,
+    profile::{Lesson, Upstream},
+    rewrite::Rewriter,
+    store::Location,
+};
+
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Shows whether a model gets pixels or words and why, or all that has been learned
+#[derive(clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Example:\n  pixgate models\n  pixgate models llama3.2 --upstream ollama"
+)]
+pub struct Args {
+    /// The model, as requests name it
+    name: Option<String>,
+
+    /// The upstream that serves it, by name or URL [default: the config's upstream]
+    #[arg(long, value_name = "NAME|URL", requires = "name")]
+    upstream: Option<String>,
+
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Forgets what was learned of a model and what upstreams said of it
+    #[command(after_help = "Example:\n  pixgate models forget deepseek-v4-flash\n  pixgate models forget")]
+    Forget {
+        /// [default: every model]
+        name: Option<String>,
+    },
+    /// Makes the catalogue anew from the data of models.dev; a proxy reads it when it starts
+    #[command(after_help = "Example:\n  pixgate models refresh\n  pixgate models refresh --from api.json")]
+    Refresh {
+        /// A file or URL in the form of models.dev's api.json
+        #[arg(long, value_name = "FILE|URL", default_value = Catalogue::SOURCE)]
+        from: String,
+        /// Write the table to this file instead of the store
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let config = setup::configure(file, &[], Log::Command)?.config;
+    let (client, rewriter) = setup::rewriter(&config)?;
+    let lines = match args.action {
+        Some(Action::Forget { name }) => vec![forget(&rewriter, name.as_deref()).await?],
+        Some(Action::Refresh { from, output }) => vec![refresh(&config, &client, &rewriter, &from, output).await?],
+        None => {
+            let mut lines = Vec::new();
+            if let Some(name) = &args.name {
+                lines.push(verdict(&config, &rewriter, name, args.upstream.as_deref()).await?);
+            }
+            lines.extend(known(&rewriter, args.name.as_deref()).await.context("cannot read the store")?);
+            if lines.is_empty() {
+                lines.push(
+                    "Nothing has been learned yet. `pixgate models NAME` shows how a model is treated.".to_owned(),
+                );
+            }
+            lines
+        }
+    };
+    writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn verdict(config: &Config, rewriter: &Rewriter, model: &str, upstream: Option<&str>) -> anyhow::Result<String> {
+    let account = match setup::upstream(config, upstream)? {
+        Some(upstream) => setup::account(upstream),
+        None => Account::for_dry_run(Upstream::nowhere().into(), Dialect::Chat),
+    };
+    let lesson = rewriter.lessons.about(&Target::new(&account.upstream, model)).await;
+    let sight = rewriter.discovery.sight(&account, model, &rewriter.policy.rules(model), &lesson).await;
+    let place = if account.may_ask { format!(" at {}", account.upstream.url) } else { String::new() };
+    Ok(format!("{}{place}: {sight}", model.escape_debug()))
+}
+
+/// A line for each lesson, and for each answer of an upstream.
+async fn known(rewriter: &Rewriter, model: Option<&str>) -> io::Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for Learned { target, expires, lesson } in rewriter.lessons.all().await? {
+        let left = Period::seconds(expires.saturating_sub(unix_now()));
+        lines.extend(is_about(&target, model).then(|| format!("{target}: learned: {lesson}; expires in {left}")));
+    }
+    for (_, fact) in rewriter.discovery.facts().await? {
+        let said = fact
+            .sees
+            .filter(|_| is_about(&fact.target, model))
+            .map(|sees| if sees { "sees images" } else { "is text-only" });
+        lines.extend(said.map(|said| format!("{}: the upstream says that it {said}", fact.target)));
+    }
+    Ok(lines)
+}
+
+async fn forget(rewriter: &Rewriter, model: Option<&str>) -> anyhow::Result<String> {
+    let mut count = 0;
+    for Learned { target, .. } in
+        rewriter.lessons.all().await?.into_iter().filter(|learned| is_about(&learned.target, model))
+    {
+        rewriter.lessons.save(target, Lesson::default()).await?;
+        count += 1;
+    }
+    for (key, _) in rewriter.discovery.facts().await?.into_iter().filter(|(_, fact)| is_about(&fact.target, model)) {
+        rewriter.store.set(key, None).await?;
+    }
+    Ok(format!("Forgot {count} lesson(s)."))
+}
+
+fn is_about(target: &Target, model: Option<&str>) -> bool {
+    model.is_none_or(|model| target.model == model)
+}
+
+async fn refresh(
+    config: &Config,
+    client: &Client,
+    rewriter: &Rewriter,
+    from: &str,
+    output: Option<PathBuf>,
+) -> anyhow::Result<String> {
+    let json = if from.contains("://") { download(client, from).await } else { fs::read(from).map_err(Into::into) };
+    let json = json.with_context(|| format!("cannot read {from}"))?;
+    let catalogue = Catalogue::generate(json)
+        .with_context(|| format!("{from} lists no models in the form of models.dev's api.json"))?;
+    match output {
+        Some(path) => {
+            fs::write(&path, catalogue.table()).with_context(|| format!("cannot write {}", path.display()))?
+        }
+        None if config.location()? == Location::Memory => {
+            bail!("the store is `memory`, so there is nowhere to keep a catalogue")
+        }
+        None => rewriter.discovery.replace_catalogue(&catalogue).await.context("cannot write to the store")?,
+    }
+    Ok(format!("The catalogue has {} entries.", catalogue.models()))
+}
+
+async fn download(client: &Client, url: &str) -> anyhow::Result<Vec<u8>> {
+    let (status, body) =
+        tokio::time::timeout(DOWNLOAD_TIMEOUT, client.ask(url.parse()?, &HeaderMap::new(), None)).await??;
+    ensure!(status.is_success(), "the server answered {status}");
+    Ok(body.into())
+}

@@ -1,0 +1,79 @@
+//! What every command starts with: the config, the log, and the parts that the config describes.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::Context;
+use tracing::warn;
+
+use super::log::Log;
+use crate::{
+    client::{Account, Client, Fetcher},
+    config::{Config, Loaded, Sources},
+    describe::Describer,
+    discover::{Discovery, Lessons},
+    profile::Upstream,
+    rewrite::Rewriter,
+    store::{Retention, Store},
+    worker::{Pool, Renderer},
+};
+
+/// Loads the config and starts the log. `flags` are named for the keys that they set.
+pub fn configure(file: Option<&Path>, flags: &[(&'static str, &Option<String>)], log: Log) -> anyhow::Result<Loaded> {
+    let flags = flags.iter().filter_map(|&(key, value)| Some((key, value.clone()?))).collect();
+    let loaded = Sources { flags, ..Sources::gather(file)? }.load()?;
+    log.start(loaded.config.log_format);
+    loaded.warnings.iter().for_each(|warning| warn!("{warning}"));
+    Ok(loaded)
+}
+
+pub fn store(config: &Config) -> anyhow::Result<Store> {
+    let retention = Retention { quotas: config.quotas, keep_originals: config.policy().keep_originals().0 };
+    Store::new(&config.location()?, retention).context("store")
+}
+
+pub fn rewriter(config: &Config) -> anyhow::Result<(Client, Arc<Rewriter>)> {
+    let client = Client::new(config.ca_file.as_deref().map(Config::expand).as_deref())?;
+    let store = store(config)?;
+    let (workers, caps) = config.workers();
+    let renderer = Renderer::new(store.clone(), Pool::new(workers, caps));
+    let discovery = Discovery::new(client.clone(), store.clone());
+    let rewriter = Rewriter {
+        policy: config.policy(),
+        lessons: Lessons::new(store.clone()),
+        describer: Describer::new(
+            config.describer()?,
+            client.clone(),
+            store.clone(),
+            renderer.clone(),
+            discovery.clone(),
+        ),
+        fetcher: Fetcher::new(&client, config.fetch),
+        store,
+        renderer,
+        discovery,
+    };
+    Ok((client, rewriter.into()))
+}
+
+/// The upstream that a command's `--upstream` names, by name or by URL; without the flag, the config's `upstream`.
+pub fn upstream(config: &Config, flag: Option<&str>) -> anyhow::Result<Option<Arc<Upstream>>> {
+    let Some(flag) = flag else { return Ok(config.router()?.default) };
+    let known = config.known_upstreams()?;
+    if let Some(named) = known.get(flag) {
+        return Ok(Some(named.clone()));
+    }
+    let names = || known.keys().cloned().collect::<Vec<_>>().join(", ");
+    let url =
+        flag.parse().map_err(|problem| anyhow::anyhow!("--upstream: {problem}, or one of these names: {}", names()))?;
+    Ok(Some(Upstream::new("upstream", url).into()))
+}
+
+/// The account that a command uses on `upstream`.
+pub fn account(upstream: Arc<Upstream>) -> Account {
+    let (dialect, key) = (upstream.provider.dialect(), usual_key(&upstream));
+    Account::with_key(upstream, dialect, key.as_deref())
+}
+
+pub fn usual_key(upstream: &Upstream) -> Option<String> {
+    upstream.key_variables().iter().filter_map(|name| std::env::var(name).ok()).find(|key| !key.is_empty())
+}

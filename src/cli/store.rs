@@ -1,0 +1,80 @@
+//! `pixgate store`.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use anyhow::{Context, bail};
+use clap::{Subcommand, builder::PossibleValue};
+
+use super::{log::Log, setup};
+use crate::{
+    report::ByteCount,
+    store::{Location, Shelf},
+};
+
+/// Shows or clears what is stored
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pixgate store\n  pixgate store clear originals")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Shows where the store is and how much it holds (the default)
+    #[command(after_help = "Example:\n  pixgate store show")]
+    Show,
+    /// Deletes what is stored
+    ///
+    /// Without descriptions, conversations under way get new ones, which breaks their prompt cache once. A running
+    /// proxy keeps what it has in memory until it restarts.
+    #[command(after_help = "Example:\n  pixgate store clear\n  pixgate store clear descriptions lessons")]
+    Clear {
+        /// What to delete [default: everything]
+        shelves: Vec<Shelf>,
+    },
+}
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let config = setup::configure(file, &[], Log::Command)?.config;
+    let (location, store, mut out) = (config.location()?, setup::store(&config)?, io::stdout());
+    if location == Location::Memory {
+        bail!("the store is `memory`: nothing is kept outside a running proxy, and stopping that clears it");
+    }
+    writeln!(out, "Store: {location}")?;
+    let cleared = match args.action {
+        Some(Action::Clear { shelves }) if shelves.is_empty() => Shelf::ALL.to_vec(),
+        Some(Action::Clear { shelves }) => shelves,
+        Some(Action::Show) | None => Vec::new(),
+    };
+    for shelf in Shelf::ALL {
+        let usage = store.usage(shelf).await.context("cannot read the store")?;
+        let clears = cleared.contains(&shelf);
+        if clears {
+            store.clear(shelf).await.context("cannot clear the store")?;
+        }
+        let size = ByteCount(usage.bytes).to_string();
+        writeln!(
+            out,
+            "  {:<13}{:>7} {size:>10}{}",
+            shelf.name(),
+            usage.entries,
+            if clears { "  cleared" } else { "" }
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl clap::ValueEnum for Shelf {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}

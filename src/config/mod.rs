@@ -1,0 +1,188 @@
+//! Settings. Flags beat `PIXGATE_*` variables, which beat the file; `config.example.yaml` explains every key.
+
+mod environment;
+mod load;
+mod resolve;
+mod spelling;
+
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use load::{Loaded, Sources, decode_text, state_folder};
+
+use crate::{
+    client::FetchSettings,
+    dialect::Dialect,
+    period::Period,
+    plan::{Mode, ModelRule, Vision},
+    profile::Limits as ProfileLimits,
+    proxy::AccessSettings,
+    store::Quotas,
+};
+
+/// It holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub listen: String,
+    pub upstream: Option<String>,
+    /// That of `upstream`.
+    pub profile: Option<String>,
+    pub upstreams: BTreeMap<String, UpstreamSettings>,
+    pub websocket: bool,
+    pub ca_file: Option<PathBuf>,
+    pub models: BTreeMap<String, ModelRule>,
+    pub agent: Agent,
+    pub auxiliary: Auxiliary,
+    pub vision: Vision,
+    pub fetch: FetchSettings,
+    pub analyze: Analyze,
+    pub access: AccessSettings,
+    pub limits: Limits,
+    pub store: Option<String>,
+    pub quotas: Quotas,
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UpstreamSettings {
+    /// A built-in upstream has one already.
+    pub url: Option<String>,
+    pub profile: Option<String>,
+    pub enabled: Option<bool>,
+    pub websocket: Option<bool>,
+    pub limits: ProfileLimits,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub image_input_mode: Mode,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Auxiliary {
+    pub vision: AuxiliaryVision,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AuxiliaryVision {
+    pub provider: String,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api: Option<Dialect>,
+    pub api_key: Option<String>,
+    pub api_key_env: Option<String>,
+    pub timeout: Period,
+    pub max_images: usize,
+}
+
+/// For the `vision_analyze` tool.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Analyze {
+    /// Where it may read, besides the working directory.
+    pub allowed_folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub max_request_bytes: usize,
+    pub max_buffered_bytes: usize,
+    pub client_timeout: Period,
+    pub shutdown_timeout: Period,
+    pub workers: Option<NonZeroUsize>,
+    pub image_time: Period,
+    pub image_memory_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:7494".to_owned(),
+            upstream: None,
+            profile: None,
+            upstreams: BTreeMap::new(),
+            websocket: true,
+            ca_file: None,
+            models: BTreeMap::new(),
+            agent: Agent::default(),
+            auxiliary: Auxiliary::default(),
+            vision: Vision::default(),
+            fetch: FetchSettings::default(),
+            analyze: Analyze::default(),
+            access: AccessSettings::default(),
+            limits: Limits::default(),
+            store: None,
+            quotas: Quotas::default(),
+            log_format: LogFormat::Text,
+        }
+    }
+}
+
+impl Default for AuxiliaryVision {
+    fn default() -> Self {
+        Self {
+            provider: "auto".to_owned(),
+            model: None,
+            base_url: None,
+            api: None,
+            api_key: None,
+            api_key_env: None,
+            // With rendering and OCR, this stays below the 60 s for which Gemini CLI waits.
+            timeout: Period::seconds(45),
+            max_images: 16,
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_request_bytes: 512 << 20,
+            max_buffered_bytes: 1 << 30,
+            client_timeout: Period::seconds(120),
+            shutdown_timeout: Period::seconds(120),
+            workers: None,
+            image_time: Period::seconds(6),
+            image_memory_bytes: 1536 << 20,
+        }
+    }
+}
+
+/// What is wrong with one setting. It never quotes a value that could be a secret.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mistake {
+    /// The dotted path.
+    pub key: String,
+    pub problem: String,
+}
+
+impl Mistake {
+    fn new(key: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { key: key.into(), problem: problem.into() }
+    }
+}
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.key.escape_debug(), self.problem)
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,219 @@
+//! Turns settings into the values that the rest of pixgate works with.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+};
+
+use super::{Config, Mistake, UpstreamSettings, spelling, state_folder};
+use crate::{
+    client::Account,
+    describe,
+    plan::Policy,
+    profile::{BaseUrl, Provider, Upstream},
+    proxy::{self, Router},
+    store::Location,
+    worker::Caps,
+};
+
+/// The name of the config's `upstream` in reports.
+const DEFAULT_UPSTREAM: &str = "upstream";
+
+/// Providers of Hermes that mean nothing here.
+const HERMES_PROVIDERS: [&str; 5] = ["main", "custom", "nous", "openai-codex", "copilot"];
+
+impl Config {
+    /// Finds every mistake now, while it can still be given its line.
+    pub(super) fn check(&self, warnings: &mut Vec<String>) -> Result<(), Mistake> {
+        self.address()?;
+        self.router()?;
+        self.location()?;
+        let describer = self.describer()?;
+        let settings = &self.auxiliary.vision;
+        if describer.account.is_none() && settings.provider != "auto" {
+            warnings.push(format!(
+                "auxiliary.vision.provider: {} is a provider of Hermes, and counts as auto",
+                settings.provider
+            ));
+        }
+        if let Some(name) = settings.api_key_env.as_ref().filter(|_| describer.keyless && describer.account.is_some()) {
+            // People do put the key itself here.
+            let is_name = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+            warnings.push(format!(
+                "auxiliary.vision.api_key_env names a variable that is not set{}",
+                if is_name { format!(": {name}") } else { String::new() }
+            ));
+        }
+        if self.access.token.as_ref().is_some_and(|token| !token.bytes().all(is_url_safe)) {
+            return Err(Mistake::new("access.token", "it has to fit in a URL, so use only letters, digits, - and _"));
+        }
+        let times = [
+            ("auxiliary.vision.timeout", settings.timeout),
+            ("fetch.timeout", self.fetch.timeout),
+            ("limits.client_timeout", self.limits.client_timeout),
+            ("limits.image_time", self.limits.image_time),
+        ];
+        times
+            .into_iter()
+            .find(|(_, time)| time.0.is_zero())
+            .map_or(Ok(()), |(key, _)| Err(Mistake::new(key, "expected a time above 0")))
+    }
+
+    pub fn address(&self) -> Result<SocketAddr, Mistake> {
+        let mut found = self.listen.to_socket_addrs().into_iter().flatten().collect::<Vec<_>>();
+        found.sort_by_key(SocketAddr::is_ipv6);
+        found
+            .first()
+            .copied()
+            .ok_or_else(|| Mistake::new("listen", "expected an address and a port, such as 127.0.0.1:7494"))
+    }
+
+    pub fn router(&self) -> Result<Router, Mistake> {
+        let mut named = self.known_upstreams()?;
+        let Some(url) = &self.upstream else { return Ok(Router { default: None, named }) };
+        // Azure's own paths start with /openai/.
+        named.retain(|name, _| self.upstreams.contains_key(name));
+        let mut default = Upstream::new(DEFAULT_UPSTREAM, base_url("upstream", url)?);
+        default.provider = self.profile.as_deref().map_or(Ok(default.provider), |name| provider("profile", name))?;
+        default.websocket = self.websocket;
+        Ok(Router { default: Some(default.into()), named })
+    }
+
+    /// The built-in upstreams and the config's, by name.
+    pub fn known_upstreams(&self) -> Result<BTreeMap<String, Arc<Upstream>>, Mistake> {
+        let built_in = Provider::all()
+            .iter()
+            .filter_map(Upstream::built_in)
+            .map(|upstream| Upstream { websocket: self.websocket, ..upstream });
+        let configured = self.upstreams.iter().map(|(name, settings)| self.named_upstream(name, settings));
+        built_in
+            .map(Ok)
+            .chain(configured)
+            .map(|upstream| upstream.map(|upstream| (upstream.name.clone(), upstream.into())))
+            .collect()
+    }
+
+    fn named_upstream(&self, name: &str, settings: &UpstreamSettings) -> Result<Upstream, Mistake> {
+        let key = format!("upstreams.{name}");
+        if name.is_empty() || name == "_pixgate" || !name.bytes().all(|byte| is_url_safe(byte) || byte == b'.') {
+            return Err(Mistake::new(key, "a name becomes part of a URL, so use only letters, digits, ., - and _"));
+        }
+        let built_in = Provider::named(name);
+        let url = settings
+            .url
+            .as_ref()
+            .or_else(|| built_in?.url.as_ref())
+            .ok_or_else(|| Mistake::new(&key, "it needs a url"))?;
+        let upstream = Upstream::new(name, base_url(&format!("{key}.url"), url)?);
+        let provider = match &settings.profile {
+            Some(profile) => provider(&format!("{key}.profile"), profile)?,
+            None => upstream.url.provider().or(built_in).unwrap_or(upstream.provider),
+        };
+        let (enabled, websocket) = (settings.enabled.unwrap_or(true), settings.websocket.unwrap_or(self.websocket));
+        Ok(Upstream { provider, limits: settings.limits.clone(), enabled, websocket, ..upstream })
+    }
+
+    pub fn describer(&self) -> Result<describe::Settings, Mistake> {
+        let settings = &self.auxiliary.vision;
+        let known = self.known_upstreams()?;
+        let (upstream, usual_variables) = match (&settings.base_url, known.get(&settings.provider)) {
+            // No variable is tried unasked, or a provider's key could go to any URL.
+            (Some(url), _) => {
+                (Some(Upstream::new("auxiliary", base_url("auxiliary.vision.base_url", url)?).into()), &[][..])
+            }
+            (None, Some(named)) => (Some(named.clone()), named.key_variables()),
+            (None, None) if settings.provider == "auto" || HERMES_PROVIDERS.contains(&settings.provider.as_str()) => {
+                (None, &[][..])
+            }
+            (None, None) => {
+                let names: Vec<_> = known.into_keys().collect();
+                return Err(Mistake::new(
+                    "auxiliary.vision.provider",
+                    format!("expected auto or an upstream's name: {}", names.join(", ")),
+                ));
+            }
+        };
+        // Hermes writes `${NAME}` for a variable.
+        let referenced = settings.api_key.as_deref().and_then(|key| key.strip_prefix("${")?.strip_suffix('}'));
+        let variables = referenced
+            .into_iter()
+            .chain(settings.api_key_env.as_deref())
+            .chain(usual_variables.iter().map(String::as_str));
+        let from_variable = || variables.filter_map(|name| env::var(name).ok()).find(|key| !key.is_empty());
+        let key = settings.api_key.clone().filter(|_| referenced.is_none()).or_else(from_variable);
+        let account = |upstream: Arc<Upstream>| {
+            let dialect = settings.api.unwrap_or(upstream.provider.dialect());
+            Account::with_key(upstream, dialect, key.as_deref())
+        };
+        Ok(describe::Settings {
+            account: upstream.map(account),
+            keyless: key.is_none(),
+            model: settings.model.clone(),
+            timeout: settings.timeout.0,
+            max_images: settings.max_images,
+        })
+    }
+
+    pub fn location(&self) -> Result<Location, Mistake> {
+        let Some(store) = self.store.as_deref() else {
+            return Ok(state_folder().map_or(Location::Memory, Location::Folder));
+        };
+        match store.split_once("://") {
+            None if store == "memory" => Ok(Location::Memory),
+            None => Ok(Location::Folder(Self::expand(Path::new(store)))),
+            Some(("redis" | "rediss", _)) => Ok(Location::Redis(store.to_owned())),
+            Some(_) => Err(Mistake::new("store", "expected a folder, memory, or a redis:// or rediss:// URL")),
+        }
+    }
+
+    /// `path` with the user's home for a leading `~`.
+    pub fn expand(path: &Path) -> PathBuf {
+        path.strip_prefix("~")
+            .ok()
+            .and_then(|rest| Some(env::home_dir()?.join(rest)))
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::new(self.agent.image_input_mode, self.vision.clone(), &self.models)
+    }
+
+    /// By default more than the cores of a small machine, so that a few costly images cannot hold every worker.
+    pub fn workers(&self) -> (usize, Caps) {
+        let default = || thread::available_parallelism().map_or(1, NonZeroUsize::get).clamp(4, 8);
+        let caps = Caps { processor_time: self.limits.image_time.0, memory_bytes: self.limits.image_memory_bytes };
+        (self.limits.workers.map_or_else(default, |workers| workers.get().min(1024)), caps)
+    }
+
+    pub fn proxy(&self) -> Result<proxy::Settings, Mistake> {
+        Ok(proxy::Settings {
+            router: self.router()?,
+            access: self.access.clone(),
+            max_request_bytes: self.limits.max_request_bytes,
+            max_buffered_bytes: self.limits.max_buffered_bytes,
+            client_timeout: self.limits.client_timeout.0,
+            shutdown_timeout: self.limits.shutdown_timeout.0,
+        })
+    }
+}
+
+fn base_url(key: &str, text: &str) -> Result<BaseUrl, Mistake> {
+    text.parse().map_err(|problem: &str| Mistake::new(key, problem))
+}
+
+fn provider(key: &str, name: &str) -> Result<&'static Provider, Mistake> {
+    Provider::named(name).ok_or_else(|| {
+        let names: Vec<_> = Provider::all().iter().map(|provider| provider.name.clone()).collect();
+        let meant = spelling::nearest(name, &names).map(|meant| format!("did you mean {meant}? ")).unwrap_or_default();
+        Mistake::new(key, format!("there is no such profile; {meant}they are {}", names.join(", ")))
+    })
+}
+
+fn is_url_safe(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_".contains(&byte)
+}

@@ -1,0 +1,164 @@
+//! One HTTP request, from its body to its response.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, Response};
+use hyper::body::{Body as _, Incoming};
+use tracing::warn;
+
+use super::{
+    Outbound, Proxy,
+    failure::Failure,
+    headers::{self, Manner},
+    patience::Patient,
+    recover::{Case, Refusal, watch},
+};
+use crate::{
+    admin::Entry,
+    client::{Account, Body},
+    coding::Coding,
+    dialect::{DROP_BLOCK_BETA, Endpoint},
+    json::{Document, Fragment},
+    notice,
+    rejection::Rejection,
+    rewrite::{Call, Rewritten, Subject},
+};
+
+impl Proxy {
+    pub(super) async fn exchange(
+        self: Arc<Self>,
+        outbound: Outbound,
+        endpoint: Option<Endpoint>,
+        manner: Manner,
+        body: Incoming,
+    ) -> Response<Body> {
+        let (upstream, dialect) = (outbound.upstream.clone(), outbound.dialect);
+        let mut entry = Entry::new(&upstream.name);
+        let endpoint = endpoint.filter(|_| outbound.head.method == Method::POST && upstream.enabled && !manner.off);
+        if endpoint.is_some() && manner.signed && notice::not_within(Duration::from_secs(60), "signed") {
+            warn!(
+                "a request signed with SigV4 goes out unedited, since any change would break its signature; use a bearer key (AWS_BEARER_TOKEN_BEDROCK)"
+            );
+        }
+        let answered = match endpoint.filter(|_| !manner.signed) {
+            Some(endpoint) => self.inspect(outbound, endpoint, manner, body, &mut entry).await,
+            None if body.is_end_stream() => self.pass(outbound, Body::default()).await,
+            None => self.pass(outbound, Body::boxed(Patient::new(body, self.client_timeout))).await,
+        };
+
+        let mut response = answered.unwrap_or_else(|failure| failure.response(dialect));
+        if let Some(summary) = entry.report.as_ref().and_then(|report| HeaderValue::try_from(report.header()).ok()) {
+            response.headers_mut().insert(headers::REPORT, summary);
+        }
+        self.admin.record(Entry { status: response.status(), ..entry });
+        response
+    }
+
+    async fn pass(&self, outbound: Outbound, body: Body) -> Result<Response<Body>, Failure> {
+        Ok(self.send(&outbound.upstream, Request::from_parts(outbound.head, body)).await?.map(Body::Relayed))
+    }
+
+    async fn inspect(
+        self: &Arc<Self>,
+        outbound: Outbound,
+        endpoint: Endpoint,
+        manner: Manner,
+        body: Incoming,
+        entry: &mut Entry,
+    ) -> Result<Response<Body>, Failure> {
+        let received = self.intake.read(body, manner.awaits_continue).await?;
+        let began = Instant::now();
+        entry.bytes = received.len();
+        if let Some(document) = self.open(&outbound, &received).await? {
+            let head = &outbound.head;
+            let account =
+                || Account::of_client(outbound.upstream.clone(), endpoint.dialect, &head.headers, head.uri.query());
+            let call = || Call {
+                account: account(),
+                endpoint: endpoint.clone(),
+                subagent: manner.subagent,
+                whole_history: true,
+            };
+            if let Some(subject) = self.rewriter.scan(endpoint.dialect, &document, call).await {
+                // Boxed, so that requests without images do not carry its state around.
+                return Box::pin(self.guard(&outbound, &subject, &received, began, entry)).await;
+            }
+        }
+        entry.added = began.elapsed();
+        self.pass(outbound, received.into()).await
+    }
+
+    /// `None` for a body that cannot be read, which is left to the provider.
+    async fn open(&self, outbound: &Outbound, received: &Bytes) -> Result<Option<Document>, Failure> {
+        let reason = match Coding::of(&outbound.head.headers) {
+            _ if received.is_empty() => return Ok(None),
+            None => "its content-encoding is not gzip, deflate, br or zstd".to_owned(),
+            Some(coding) => match self.intake.inflate(coding, received.clone()).await?.map(Document::scan) {
+                Some(Ok(document)) => return Ok(Some(document)),
+                Some(Err(error)) => error.to_string(),
+                None => "it is not compressed as its content-encoding says".to_owned(),
+            },
+        };
+        warn!("{}: a request's body goes out uninspected, because {reason}", outbound.upstream.name);
+        Ok(None)
+    }
+
+    /// Sends a request that has images, and again, changed, if they are refused.
+    async fn guard(
+        self: &Arc<Self>,
+        outbound: &Outbound,
+        subject: &Subject<'_>,
+        received: &Bytes,
+        began: Instant,
+        entry: &mut Entry,
+    ) -> Result<Response<Body>, Failure> {
+        let (mut case, mut attempt) = self.open_case(outbound, subject).await;
+        entry.added = began.elapsed();
+        entry.report = Some(attempt.report.clone());
+        let mut first_refusal = None;
+        loop {
+            let response = match self.send(&outbound.upstream, request(outbound, &case, &attempt, received)).await {
+                Ok(response) => response,
+                Err(failure) => return first_refusal.ok_or(failure),
+            };
+            if response.status().is_success() {
+                entry.report = Some(case.report(attempt.report));
+                return Ok(watch(self, case, response).await);
+            }
+            if !Rejection::is_possible(response.status().as_u16()) {
+                return Ok(first_refusal.unwrap_or_else(|| response.map(Body::Relayed)));
+            }
+            let Refusal { response, rejection } = Refusal::read(response).await;
+            let refusal = first_refusal.take().unwrap_or(response);
+            let Some(next) = self.answer(outbound, subject, &mut case, &attempt, rejection).await else {
+                return Ok(refusal);
+            };
+            (first_refusal, attempt) = (Some(refusal), next);
+        }
+    }
+}
+
+/// A body that needs no edit goes out as it came, compressed or not.
+fn request(outbound: &Outbound, case: &Case, attempt: &Rewritten, received: &Bytes) -> Request<Body> {
+    let Some(edited) = attempt.body.clone() else {
+        return Request::from_parts(outbound.head.clone(), received.clone().into());
+    };
+    let mut request = outbound.with_body(edited);
+    if case.lesson.drop_bound_thinking {
+        headers::add_token(request.headers_mut(), "anthropic-beta", DROP_BLOCK_BETA);
+    }
+    request
+}
+
+impl Outbound {
+    /// The request with a body of pixgate's making.
+    pub(super) fn with_body(&self, body: Fragment) -> Request<Body> {
+        let mut head = self.head.clone();
+        headers::forget_body(&mut head.headers);
+        Request::from_parts(head, body.into())
+    }
+}

@@ -1,0 +1,154 @@
+//! Takes in request bodies, within a limit for each and a budget for all.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::spawn_blocking,
+    time::timeout,
+};
+
+use super::{failure::Failure, patience::Patient};
+use crate::coding::Coding;
+
+/// The budget is counted in these, and a body of up to one costs nothing, so that text never waits behind pictures.
+const UNIT: usize = 1 << 20;
+
+/// How long the rest of a refused body is read, so that a client that is still sending gets to see the answer.
+const LINGER: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Intake {
+    pub max_request_bytes: usize,
+    budget: Arc<Semaphore>,
+    units: usize,
+    patience: Duration,
+}
+
+/// A body's bytes, with its share of the budget, which it holds for as long as any slice of it lives.
+struct Buffer {
+    bytes: Vec<u8>,
+    share: Option<OwnedSemaphorePermit>,
+    intake: Intake,
+}
+
+impl Intake {
+    pub fn new(max_request_bytes: usize, max_buffered_bytes: usize, patience: Duration) -> Self {
+        let units = max_buffered_bytes.div_ceil(UNIT).clamp(1, u32::MAX as usize >> 3);
+        Self { max_request_bytes, budget: Semaphore::new(units).into(), units, patience }
+    }
+
+    /// `awaits_continue` tells that the client sends nothing until the body is first read.
+    pub async fn read(&self, body: Incoming, awaits_continue: bool) -> Result<Bytes, Failure> {
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let mut body = Patient::new(body, self.patience);
+        let mut buffer = self.buffer();
+        // All at once where the length is known, or two bodies could each wait for the other's half.
+        if let Err(failure) = buffer.make_room(announced).await {
+            if !awaits_continue {
+                discard(body);
+            }
+            return Err(failure);
+        }
+        while let Some(frame) = body.frame().await {
+            let Ok(chunk) = frame.map_err(|error| Failure::BrokenBody(error.to_string()))?.into_data() else {
+                continue;
+            };
+            if chunk.len() == announced && announced <= UNIT {
+                return Ok(chunk);
+            }
+            if let Err(failure) = buffer.make_room(buffer.bytes.len() + chunk.len()).await {
+                discard(body);
+                return Err(failure);
+            }
+            buffer.bytes.reserve(announced.saturating_sub(buffer.bytes.len()));
+            buffer.bytes.extend_from_slice(&chunk);
+        }
+        Ok(Bytes::from_owner(buffer))
+    }
+
+    /// `None` if `packed` is not in that coding after all.
+    pub async fn inflate(&self, coding: Coding, packed: Bytes) -> Result<Option<Bytes>, Failure> {
+        if coding == Coding::Identity {
+            return Ok(Some(packed));
+        }
+        let mut sink = Sink { buffer: self.buffer(), runtime: Handle::current(), failure: None };
+        let inflate = move || match (coding.inflate(&packed, &mut sink), sink.failure) {
+            (_, Some(failure)) => Err(failure),
+            (result, None) => Ok(result.ok().map(|()| Bytes::from_owner(sink.buffer))),
+        };
+        spawn_blocking(inflate).await.unwrap_or(Ok(None))
+    }
+
+    /// Waits for a share of the budget for a body that is already in memory.
+    pub async fn charge(&self, len: usize) -> Result<impl Send + use<>, Failure> {
+        let mut buffer = self.buffer();
+        buffer.make_room(len).await.map(|()| buffer)
+    }
+
+    fn buffer(&self) -> Buffer {
+        Buffer { bytes: Vec::new(), share: None, intake: self.clone() }
+    }
+}
+
+impl Buffer {
+    async fn make_room(&mut self, len: usize) -> Result<(), Failure> {
+        let Intake { max_request_bytes, budget, units, patience } = &self.intake;
+        if len > *max_request_bytes {
+            return Err(Failure::TooLarge { limit: *max_request_bytes });
+        }
+        // A body that is allowed at all gets through alone, even if it is larger than the budget.
+        let needed = (len.saturating_sub(1) / UNIT).min(*units);
+        let missing = needed.saturating_sub(self.share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits));
+        if missing > 0 {
+            let waited = timeout(*patience, budget.clone().acquire_many_owned(missing as u32)).await;
+            let more = waited.ok().and_then(Result::ok).ok_or(Failure::Busy)?;
+            match &mut self.share {
+                Some(share) => share.merge(more),
+                None => self.share = Some(more),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Lets a decompressor on a blocking thread fill a buffer.
+struct Sink {
+    buffer: Buffer,
+    runtime: Handle,
+    failure: Option<Failure>,
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.failure.is_none() {
+            self.failure = self.runtime.block_on(self.buffer.make_room(self.buffer.bytes.len() + bytes.len())).err();
+        }
+        if self.failure.is_some() { Err(io::ErrorKind::OutOfMemory.into()) } else { self.buffer.bytes.write(bytes) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Reads on in the background. Closing a socket with unread data would reset it and lose the answer.
+pub fn discard(mut body: impl hyper::body::Body<Data = Bytes> + Send + Unpin + 'static) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(LINGER, async move { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} }));
+    }
+}

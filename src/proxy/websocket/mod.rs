@@ -1,0 +1,117 @@
+//! Upgrades: Responses over WebSocket is relayed message by message, and everything else is tunnelled.
+
+mod relay;
+
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use http::{HeaderMap, Request, Response, StatusCode, header};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use lru::LruCache;
+use tracing::debug;
+
+use self::relay::Relay;
+use super::{
+    Outbound, Proxy,
+    failure::Failure,
+    headers::{self, Manner},
+};
+use crate::{
+    admin::Entry,
+    client::Body,
+    dialect::{Dialect, Endpoint},
+    digest::Digest,
+    sync::lock,
+};
+
+const FALLBACK_LASTS: Duration = Duration::from_secs(3600);
+const MAX_FALLBACKS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
+/// The conversations that have outgrown WebSocket, and since when.
+pub struct Fallbacks(Mutex<LruCache<Digest, Instant>>);
+
+impl Proxy {
+    pub(super) async fn upgrade(
+        self: Arc<Self>,
+        outbound: Outbound,
+        endpoint: Option<Endpoint>,
+        manner: Manner,
+    ) -> Response<Body> {
+        let (entry, dialect) = (Entry::new(&outbound.upstream.name), outbound.dialect);
+        let is_websocket = headers::has_token(&outbound.head.headers, header::UPGRADE, b"websocket");
+        let endpoint = endpoint.filter(|endpoint| is_websocket && endpoint.dialect == Dialect::Responses);
+        let response =
+            self.handshake(outbound, endpoint, manner).await.unwrap_or_else(|failure| failure.response(dialect));
+        self.admin.record(Entry { status: response.status(), ..entry });
+        response
+    }
+
+    /// The two ends shake hands with each other, so keys, refusals and sticky-routing headers all pass.
+    async fn handshake(
+        self: &Arc<Self>,
+        mut outbound: Outbound,
+        endpoint: Option<Endpoint>,
+        manner: Manner,
+    ) -> Result<Response<Body>, Failure> {
+        if endpoint.is_some() && !outbound.upstream.websocket {
+            return Err(Failure::UseHttp("the config turns WebSocket off for this upstream"));
+        }
+        let endpoint = endpoint.filter(|_| outbound.upstream.enabled && !manner.off && !manner.signed);
+        if endpoint.is_some() {
+            if self.rewriter.policy.needs_history() {
+                return Err(Failure::UseHttp("replay_recent_images and max_calls_per_image need the whole history"));
+            }
+            if self.fallbacks.contains(&outbound.head.headers) {
+                return Err(Failure::UseHttp(
+                    "this conversation is larger than the upstream's WebSocket messages may be",
+                ));
+            }
+            // Messages must be readable here, and base64 gains little from deflate.
+            outbound.head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+        }
+
+        let client = outbound.head.extensions.remove::<OnUpgrade>();
+        let mut response =
+            self.send(&outbound.upstream, Request::from_parts(outbound.head.clone(), Body::default())).await?;
+        if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            let (upstream, proxy) = (hyper::upgrade::on(&mut response), self.clone());
+            self.tasks.spawn(async move {
+                let (mut client, mut upstream) = match tokio::try_join!(client, upstream) {
+                    Ok((client, upstream)) => (TokioIo::new(client), TokioIo::new(upstream)),
+                    Err(error) => return debug!("an upgrade failed: {error}"),
+                };
+                match endpoint {
+                    Some(endpoint) => Relay::run(&proxy, outbound, endpoint, client, upstream).await,
+                    None => _ = tokio::io::copy_bidirectional(&mut client, &mut upstream).await,
+                }
+            });
+        }
+        Ok(response.map(Body::Relayed))
+    }
+}
+
+impl Default for Fallbacks {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::sparse(MAX_FALLBACKS)))
+    }
+}
+
+impl Fallbacks {
+    fn add(&self, handshake: &HeaderMap) {
+        lock(&self.0).put(conversation(handshake), Instant::now());
+    }
+
+    fn contains(&self, handshake: &HeaderMap) -> bool {
+        lock(&self.0).get(&conversation(handshake)).is_some_and(|since| since.elapsed() < FALLBACK_LASTS)
+    }
+}
+
+/// The narrowest thing in a handshake that the same client will send again.
+fn conversation(handshake: &HeaderMap) -> Digest {
+    let marks = ["thread-id", "session-id", "session_id", "authorization", "api-key"];
+    Digest::of(marks.into_iter().find_map(|name| handshake.get(name)).map_or(&[], |mark| mark.as_bytes()))
+}
