@@ -26,7 +26,7 @@ use crate::{
     note::Reason,
     notice,
     picture::{Original, Payload, encode},
-    plan::{self, Needs, Policy},
+    plan::{self, Mode, Needs, Policy},
     profile::{Lesson, Profile, Treatment},
     rejection::Sent,
     report::Report,
@@ -155,7 +155,8 @@ impl Rewriter {
                 Some((Wanted { original: original.clone()?, words: found.slot.words() }, fate))
             })
             .unzip();
-        let tellings = if subject.call.endpoint.counts_tokens {
+        // Counting tokens spends nothing, unless the user has asked for every image to be described.
+        let tellings = if subject.call.endpoint.counts_tokens && subject.rules.mode != Mode::Text {
             join_all(wanted.iter().map(|wanted| self.describer.recall(wanted))).await
         } else {
             // A backend that fails on images would fail to describe them too.

@@ -1,0 +1,28 @@
+//! A running pixgate, providers on loopback, and requests to send between them.
+
+pub mod pictures;
+mod pixgate;
+mod provider;
+pub mod socket;
+pub mod wire;
+
+use std::time::Duration;
+
+pub use pixgate::{Answer, Home, KEY, Pixgate};
+pub use provider::{Provider, Reply, Seen};
+
+/// Long enough for a loaded machine. No test measures time by it.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("gave up waiting")
+}
+
+pub async fn wait_until(mut condition: impl FnMut() -> bool) {
+    soon(async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
