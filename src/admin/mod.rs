@@ -1,13 +1,20 @@
 //! pixgate's own pages, under `/_pixgate/`, and the record of requests that they show.
 
+mod inspector;
+mod journal;
+mod metrics;
+mod picture;
+
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use http::{Response, StatusCode, request::Parts};
+use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header, request::Parts};
+use serde::Serialize;
 use tracing::info;
 
+use self::{journal::Journal, metrics::Metrics};
 use crate::{
     client::Body,
     report::{Report, Verdict},
@@ -15,9 +22,28 @@ use crate::{
     sync::lock,
 };
 
+/// A model's name is the client's text, of any length, and goes into the log and the journal.
+const MAX_MODEL_BYTES: usize = 256;
+
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+/// On every answer. A foreign page's `<img>` sends no `Origin`, so only the resource policy keeps pictures from it.
+const SAFEGUARDS: [(HeaderName, &str); 5] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
+         form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
 pub struct Admin {
     pub rewriter: Arc<Rewriter>,
-    totals: Mutex<Totals>,
+    metrics: Metrics,
+    journal: Mutex<Journal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +68,7 @@ pub struct Entry {
 }
 
 /// What has happened since the start.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Totals {
     pub requests: u64,
     pub changed_requests: u64,
@@ -64,32 +90,38 @@ pub fn page(path: &str) -> Option<Page<'_>> {
 
 impl Admin {
     pub fn new(rewriter: Arc<Rewriter>) -> Self {
-        Self { rewriter, totals: Mutex::default() }
+        Self { rewriter, metrics: Metrics::default(), journal: Mutex::default() }
     }
 
-    pub async fn answer(&self, page: Page<'_>, _head: &Parts) -> Response<Body> {
-        let mut response = Response::new(Body::from("ok\n"));
-        if page != Page::Health {
-            (*response.status_mut(), *response.body_mut()) = (StatusCode::NOT_FOUND, Body::default());
-        }
+    pub async fn answer(&self, page: Page<'_>, head: &Parts) -> Response<Body> {
+        let mut response = match page {
+            _ if !matches!(head.method, Method::GET | Method::HEAD) => {
+                let mut refusal = plain(StatusCode::METHOD_NOT_ALLOWED, "pixgate's own pages can only be read\n");
+                refusal.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+                refusal
+            }
+            Page::Health => plain(StatusCode::OK, "ok\n"),
+            Page::Metrics => content(metrics::MEDIA_TYPE, self.metrics.encode(&self.rewriter)),
+            // Boxed, so that proxied requests do not carry its state around.
+            Page::Inspector(path) => Box::pin(self.inspect(path)).await,
+        };
+        response.headers_mut().extend(SAFEGUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 
-    pub fn record(&self, entry: Entry) {
-        let mut totals = lock(&self.totals);
-        totals.requests += 1;
-        let Some(report) = entry.report.filter(Report::changed) else { return };
-        totals.changed_requests += 1;
-        totals.changed_images += (report.images.len() - report.count(Verdict::Untouched)) as u64;
-        totals.bytes_saved += report.bytes_in as i64 - report.bytes_out as i64;
-        totals.tokens_saved += report.tokens_saved();
-        totals.recoveries += u64::from(!report.recovered.is_empty());
-        drop(totals);
-        info!("{report}; took {:.0?}; status {}", entry.added, entry.status.as_u16());
+    pub fn record(&self, mut entry: Entry) {
+        if let Some(report) = &mut entry.report {
+            report.model = shortened(&report.model).to_owned();
+            if is_noteworthy(report) {
+                log(report, entry.status, entry.added);
+            }
+        }
+        self.metrics.count(&entry);
+        lock(&self.journal).add(entry);
     }
 
     pub fn totals(&self) -> Totals {
-        *lock(&self.totals)
+        lock(&self.journal).totals
     }
 }
 
@@ -97,4 +129,63 @@ impl Entry {
     pub fn new(upstream: &str) -> Self {
         Self { upstream: upstream.to_owned(), status: StatusCode::OK, bytes: 0, added: Duration::ZERO, report: None }
     }
+}
+
+impl Totals {
+    fn count(&mut self, report: Option<&Report>) {
+        self.requests += 1;
+        let Some(report) = report.filter(|report| is_noteworthy(report)) else { return };
+        self.changed_requests += 1;
+        self.changed_images += changed_images(report) as u64;
+        self.bytes_saved += report.bytes_in as i64 - report.bytes_out as i64;
+        self.tokens_saved += report.tokens_saved();
+        self.recoveries += u64::from(!report.recovered.is_empty());
+    }
+}
+
+fn is_noteworthy(report: &Report) -> bool {
+    report.changed() || !report.recovered.is_empty()
+}
+
+fn changed_images(report: &Report) -> usize {
+    report.images.len() - report.count(Verdict::Untouched)
+}
+
+/// The readable log shows the message alone, and the JSON log the fields as well.
+fn log(report: &Report, status: StatusCode, added: Duration) {
+    info!(
+        upstream = report.upstream,
+        model = report.model,
+        status = status.as_u16(),
+        images = report.images.len(),
+        changed_images = changed_images(report),
+        bytes_in = report.bytes_in,
+        bytes_out = report.bytes_out,
+        tokens_saved = report.tokens_saved(),
+        recovered = report.recovered.len(),
+        added_ms = milliseconds(added),
+        report = report.header(),
+        "{report}; took {added:.0?}; status {}",
+        status.as_u16()
+    );
+}
+
+fn shortened(model: &str) -> &str {
+    &model[..model.floor_char_boundary(MAX_MODEL_BYTES)]
+}
+
+fn milliseconds(period: Duration) -> f64 {
+    period.as_micros() as f64 / 1e3
+}
+
+fn content(media_type: &'static str, body: impl Into<Body>) -> Response<Body> {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}
+
+fn plain(status: StatusCode, text: impl Into<Body>) -> Response<Body> {
+    let mut response = content(PLAIN_TEXT, text);
+    *response.status_mut() = status;
+    response
 }

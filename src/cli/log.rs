@@ -1,12 +1,12 @@
 //! The log: readable lines, or JSON.
 
-use std::{env, fs::File, io, sync::Arc};
+use std::{env, fmt::Debug, fs::File, io, sync::Arc};
 
-use tracing::{Level, level_filters::LevelFilter};
+use tracing::{Level, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{
     Layer,
     filter::Targets,
-    fmt::{self, writer::BoxMakeWriter},
+    fmt::{self, format, writer::BoxMakeWriter},
     layer::SubscriberExt,
     util::SubscriberInitExt,
 };
@@ -42,9 +42,18 @@ impl Log {
         let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
         let lines = match format {
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
-            LogFormat::Text if timed => lines.boxed(),
-            LogFormat::Text => lines.without_time().boxed(),
+            LogFormat::Text if timed => lines.fmt_fields(format::debug_fn(message)).boxed(),
+            LogFormat::Text => lines.fmt_fields(format::debug_fn(message)).without_time().boxed(),
         };
         let _ = tracing_subscriber::registry().with(filter).with(lines).try_init();
+    }
+}
+
+/// The other fields repeat the message for programs. No text that it quotes may start a line or drive the terminal.
+fn message(line: &mut format::Writer<'_>, field: &Field, value: &dyn Debug) -> std::fmt::Result {
+    if field.name() == "message" {
+        line.write_str(&format!("{value:?}").replace(char::is_control, " "))
+    } else {
+        Ok(())
     }
 }
