@@ -5,6 +5,7 @@ mod health;
 pub mod log;
 mod models;
 mod rewrite;
+mod run;
 mod serve;
 mod setup;
 mod store;
@@ -40,6 +41,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Run(run::Args),
     Rewrite(rewrite::Args),
     Doctor(doctor::Args),
     Models(models::Args),
@@ -79,6 +81,7 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
         Some(_) if cli.serve.is_given() => {
             anyhow::bail!("--listen and --upstream go after the command that takes them")
         }
+        Some(Command::Run(args)) => block_on(run::run(args, file)),
         Some(Command::Rewrite(args)) => block_on(rewrite::run(args, file)),
         Some(Command::Doctor(args)) => block_on(doctor::run(args, file)),
         Some(Command::Models(args)) => block_on(models::run(args, file)),

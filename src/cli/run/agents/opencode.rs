@@ -1,0 +1,170 @@
+//! OpenCode merges `OPENCODE_CONFIG_CONTENT` over its config files.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+
+use super::{Context, Plan};
+use crate::cli::run::context::{McpServer, members, overlay, parse_json};
+
+const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
+
+/// The content is one variable, which Windows holds to 32,767 characters.
+const MAX_DECLARED_MODELS: usize = 200;
+
+/// A provider whose base URL is built into OpenCode's library for it.
+struct Builtin {
+    id: &'static str,
+    provider: &'static str,
+    suffix: &'static str,
+    key_variable: &'static str,
+    url_variable: Option<&'static str>,
+}
+
+#[rustfmt::skip]
+const BUILTINS: [Builtin; 8] = [
+    Builtin { id: "openai", provider: "openai", suffix: "/v1", key_variable: "OPENAI_API_KEY", url_variable: Some("OPENAI_BASE_URL") },
+    Builtin { id: "anthropic", provider: "anthropic", suffix: "/v1", key_variable: "ANTHROPIC_API_KEY", url_variable: Some("ANTHROPIC_BASE_URL") },
+    Builtin { id: "google", provider: "gemini", suffix: "/v1beta", key_variable: "GOOGLE_GENERATIVE_AI_API_KEY", url_variable: None },
+    Builtin { id: "openrouter", provider: "openrouter", suffix: "/v1", key_variable: "OPENROUTER_API_KEY", url_variable: None },
+    Builtin { id: "deepseek", provider: "deepseek", suffix: "/v1", key_variable: "DEEPSEEK_API_KEY", url_variable: None },
+    Builtin { id: "groq", provider: "groq", suffix: "/v1", key_variable: "GROQ_API_KEY", url_variable: None },
+    Builtin { id: "xai", provider: "xai", suffix: "/v1", key_variable: "XAI_API_KEY", url_variable: None },
+    Builtin { id: "mistral", provider: "mistral", suffix: "/v1", key_variable: "MISTRAL_API_KEY", url_variable: None },
+];
+
+/// What OpenCode knows of one provider, from each of its sources.
+struct Provider<'a> {
+    id: &'a str,
+    builtin: Option<&'a Builtin>,
+    configured: &'a Value,
+    login: &'a Value,
+    listed: &'a Value,
+}
+
+pub fn plan(context: &Context, plan: &mut Plan) {
+    let config = config(context);
+    let logins = context.json(context.folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json"));
+    let catalogue = context.json(context.folder("XDG_CACHE_HOME", ".cache").join("opencode/models.json"));
+    // Such a login fetches more config from an organisation, whose base URLs cannot be seen here.
+    let has_remote_config = members(&logins).any(|(_, login)| login["type"] == "wellknown");
+
+    let named = [&config["provider"], &logins, &catalogue].into_iter().flat_map(members).map(|(id, _)| id);
+    let ids: BTreeSet<_> = named.chain(BUILTINS.iter().map(|builtin| builtin.id)).collect();
+    let mut content = context.var(CONTENT).map(parse_json).unwrap_or_default();
+    let mut room = MAX_DECLARED_MODELS;
+    for id in ids {
+        let builtin = BUILTINS.iter().find(|builtin| builtin.id == id);
+        let provider =
+            Provider { id, builtin, configured: &config["provider"][id], login: &logins[id], listed: &catalogue[id] };
+        // Naming a provider would add it to the user's menu.
+        if !provider.is_in_use(context) {
+            continue;
+        }
+        let url = match provider.users_base_url(context) {
+            Some(base_url) => plan.reroute(&format!("the baseURL of OpenCode's provider {id:?}"), &base_url),
+            None if has_remote_config => None,
+            None => provider.default_route(plan),
+        };
+        let Some(url) = url else { continue };
+        let models: serde_json::Map<_, _> = provider.blind_models().take(room).collect();
+        room -= models.len();
+        overlay(&mut content, json!({ "provider": { id: { "options": { "baseURL": url }, "models": models } } }));
+    }
+
+    if let Some(McpServer { command, args, .. }) = &context.mcp {
+        let command: Vec<_> = [command].into_iter().chain(args).collect();
+        overlay(&mut content, json!({ "mcp": { McpServer::NAME: { "type": "local", "command": command } } }));
+    }
+    if !content.is_null() {
+        plan.set(CONTENT, content.to_string());
+    }
+}
+
+/// Every layer, lowest first.
+fn config(context: &Context) -> Value {
+    let in_folder = |folder: &Path| ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name));
+    let global = context.folder("XDG_CONFIG_HOME", ".config").join("opencode");
+    let mut project = Vec::new();
+    for folder in context.cwd.ancestors().filter(|_| context.var("OPENCODE_DISABLE_PROJECT_CONFIG").is_none()) {
+        project.push(folder);
+        if [".git", ".git/HEAD"].iter().any(|marker| context.text(folder.join(marker)).is_some()) {
+            break;
+        }
+    }
+
+    let mut files = vec![global.join("config.json")];
+    files.extend(in_folder(&global));
+    files.extend(context.var("OPENCODE_CONFIG").map(PathBuf::from));
+    files.extend(project.iter().rev().flat_map(|folder| in_folder(folder)));
+    files.extend(project.iter().chain([&&*context.home]).flat_map(|folder| in_folder(&folder.join(".opencode"))));
+    files.extend(context.var("OPENCODE_CONFIG_DIR").into_iter().flat_map(|folder| in_folder(folder.as_ref())));
+
+    let mut config = Value::Null;
+    for layer in files.iter().map(|file| context.json(file)).chain(context.var(CONTENT).map(parse_json)) {
+        overlay(&mut config, layer);
+    }
+    config
+}
+
+impl Provider<'_> {
+    fn is_in_use(&self, context: &Context) -> bool {
+        let listed = self.listed["env"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut key_variables = listed.chain(self.builtin.map(|builtin| builtin.key_variable));
+        self.configured.is_object() || self.login.is_object() || key_variables.any(|name| context.var(name).is_some())
+    }
+
+    fn users_base_url(&self, context: &Context) -> Option<String> {
+        match self.configured["options"]["baseURL"].as_str().or(self.configured["api"].as_str()) {
+            Some(template) => Some(substitute(template, context)),
+            None => context.var(self.builtin?.url_variable?).map(str::to_owned),
+        }
+    }
+
+    fn default_route(&self, plan: &mut Plan) -> Option<String> {
+        // One `baseURL` would overrule the models that have their own.
+        let mut models = members(&self.listed["models"]).chain(members(&self.configured["models"]));
+        if models.any(|(_, model)| model["provider"]["api"].is_string()) {
+            return None;
+        }
+        match (self.login["type"].as_str(), self.builtin) {
+            // With `/v1` in the URL, OpenCode would replace it by ChatGPT's own.
+            (Some("oauth"), _) if self.id == "openai" => plan.routes.provider("codex"),
+            // Other logins choose their host themselves.
+            (Some("oauth"), _) => None,
+            (_, Some(builtin)) => Some(plan.routes.provider(builtin.provider)? + builtin.suffix),
+            (_, None) => plan.routes.base_url(self.listed["api"].as_str()?),
+        }
+    }
+
+    /// The models whose images OpenCode would strip, each with the config that stops it.
+    fn blind_models(&self) -> impl Iterator<Item = (String, Value)> {
+        let (configured, listed) = (&self.configured["models"], &self.listed["models"]);
+        let only_listed = members(listed).filter(|(id, _)| configured[id].is_null());
+        members(configured).chain(only_listed).filter_map(|(id, _)| {
+            let declared = [&configured[id], &listed[id]].into_iter().find(|model| model["modalities"].is_object());
+            // Without the catalogue, a well-known model may have more inputs than would be declared here.
+            let is_custom = self.builtin.is_none() || self.listed.is_object();
+            let mut modalities = match declared {
+                Some(model) => model["modalities"].clone(),
+                None => is_custom.then(|| json!({ "input": ["text"], "output": ["text"] }))?,
+            };
+            let inputs = modalities.get_mut("input")?.as_array_mut()?;
+            (!inputs.contains(&json!("image"))).then(|| inputs.push(json!("image")))?;
+            Some((id.to_owned(), json!({ "modalities": modalities })))
+        })
+    }
+}
+
+/// Fills in `{env:NAME}`. Any other placeholder stays, and keeps the result from passing for a URL.
+fn substitute(template: &str, context: &Context) -> String {
+    let mut pieces = template.split("{env:");
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for (name, rest) in pieces.map(|piece| piece.split_once('}').unwrap_or((piece, ""))) {
+        filled.extend([context.var(name).unwrap_or_default(), rest]);
+    }
+    filled
+}

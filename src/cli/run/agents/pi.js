@@ -1,0 +1,37 @@
+// @ts-check
+/**
+ * The launcher puts `settings` above this text.
+ *
+ * @typedef {{ routes: Record<string, string | null>, server: { name: string, config: object } | null }} Settings
+ * @typedef {{ provider: string, baseUrl: string, input: string[] }} Model
+ * @typedef {{ modelRegistry: { getAll(): Model[] } }} Session
+ * @typedef {object} Pi
+ * @property {(event: "session_start", handler: (event: unknown, session: Session) => void) => void} on
+ * @property {(provider: string, config: { models: Model[] }) => void} registerProvider
+ * @property {(name: string, config: object) => void} registerMcpServer
+ */
+
+/** @param {Pi} pi */
+export default function (pi) {
+  if (settings.server) pi.registerMcpServer(settings.server.name, settings.server.config);
+
+  // Only now are the models known as pi resolved them, so a model moves only if pixgate forwards to its very URL.
+  pi.on("session_start", (_, session) => {
+    const all = session.modelRegistry.getAll();
+    const providers = new Set(all.filter((model) => settings.routes[model.baseUrl]).map((model) => model.provider));
+    for (const provider of providers) {
+      pi.registerProvider(provider, { models: all.filter((model) => model.provider === provider).map(repoint) });
+    }
+  });
+}
+
+/**
+ * pi strips the images of a model that does not declare them, and pixgate can describe only what it is sent.
+ *
+ * @param {Model} model
+ * @returns {Model}
+ */
+function repoint(model) {
+  const baseUrl = settings.routes[model.baseUrl];
+  return baseUrl ? { ...model, baseUrl, input: [...new Set([...model.input, "image"])] } : model;
+}

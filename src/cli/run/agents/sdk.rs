@@ -1,0 +1,59 @@
+//! Any other command, by the variables that the official SDKs read.
+
+use super::{Context, Plan, set_by_project};
+
+struct Sdk {
+    provider: &'static str,
+    /// The SDK's own variable, then those that other libraries read instead.
+    variables: &'static [&'static str],
+    suffix: &'static str,
+}
+
+const SDKS: [Sdk; 4] = [
+    Sdk { provider: "openai", variables: &["OPENAI_BASE_URL", "OPENAI_API_BASE"], suffix: "/v1" },
+    Sdk { provider: "anthropic", variables: &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"], suffix: "" },
+    Sdk { provider: "gemini", variables: &["GOOGLE_GEMINI_BASE_URL"], suffix: "" },
+    Sdk { provider: "ollama", variables: &["OLLAMA_HOST"], suffix: "" },
+];
+
+pub fn plan(context: &Context, plan: &mut Plan) {
+    for sdk in &SDKS {
+        point(sdk, context, plan);
+    }
+    plan.decline_mcp(context, "add `pixgate mcp` to its settings");
+}
+
+fn point(sdk: &Sdk, context: &Context, plan: &mut Plan) {
+    let exported: Vec<_> = sdk.variables.iter().filter_map(|&name| Some((name, context.var(name)?))).collect();
+    for &(variable, value) in &exported {
+        let base_url = if sdk.provider == "ollama" { ollama_url(value) } else { value.to_owned() };
+        if let Some(url) = plan.reroute(variable, &base_url) {
+            plan.set(variable, url);
+        }
+    }
+    if !exported.is_empty() {
+        return;
+    }
+
+    // Loaders of `.env` yield to the environment, so ours would send that file's key to the default provider.
+    for file in context.cwd.ancestors().flat_map(|folder| [folder.join(".env"), folder.join(".env.local")]) {
+        if let Some(variable) = sdk.variables.iter().find(|name| context.dotenv(&file, name).is_some()) {
+            return plan.notices.push(set_by_project(variable, &file));
+        }
+    }
+    // Google's SDK reads the same variable for Vertex, whose tokens are not meant for the Gemini API.
+    let is_vertex = sdk.provider == "gemini" && context.var("GOOGLE_GENAI_USE_VERTEXAI").is_some();
+    if !is_vertex && let Some(url) = plan.routes.provider(sdk.provider) {
+        plan.set(sdk.variables[0], url + sdk.suffix);
+    }
+}
+
+/// `OLLAMA_HOST` may leave out the scheme and the port.
+fn ollama_url(host: &str) -> String {
+    if host.contains("://") {
+        return host.to_owned();
+    }
+    let (authority, path) = host.split_at(host.find('/').unwrap_or(host.len()));
+    let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    format!("http://{authority}{}{path}", if has_port { "" } else { ":11434" })
+}

@@ -1,0 +1,243 @@
+//! Where each agent's requests end up, given what its user has set.
+
+use std::{ffi::OsString, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{Context, Plan, Routes};
+use crate::{cli::run::context::McpServer, config::Config};
+
+const ROOT: &str = "http://pixgate";
+const GATEWAY: &str = "https://gateway.test/v1";
+
+/// A user in `/home/project`.
+#[derive(Default)]
+struct User<'a> {
+    env: &'a [(&'a str, &'a str)],
+    files: &'a [(&'a str, &'a str)],
+    upstream: Option<&'a str>,
+    mcp: bool,
+}
+
+impl User<'_> {
+    fn runs(&self, command: &str) -> Plan {
+        let words: Vec<OsString> = command.split(' ').map(Into::into).collect();
+        let find = |path: &Path| self.files.iter().find(|(name, _)| Path::new("/home").join(name) == path);
+        let server = || McpServer {
+            command: r#"/my "bin"\pixgate"#.into(),
+            args: vec!["mcp".into()],
+            variables: vec!["PIXGATE_STORE".into()],
+        };
+        let context = Context {
+            args: &words[1..],
+            env: self.env.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+            home: "/home".into(),
+            cwd: "/home/project".into(),
+            scratch: "/scratch".into(),
+            mcp: self.mcp.then(server),
+            read: &|path| find(path).map(|&(_, text)| text.into()),
+        };
+        let config = Config { upstream: self.upstream.map(Into::into), ..Config::default() };
+        super::plan(&words[0], &context, Routes::new(&config, ROOT.into()).unwrap())
+    }
+}
+
+/// The upstream behind a URL that the agent was given.
+fn behind(plan: Plan, url: impl FnOnce(&Plan) -> Value) -> Option<String> {
+    let url = url(&plan);
+    let name = url.as_str()?.strip_prefix(ROOT).unwrap().split('/').nth(1).unwrap().to_owned();
+    Some(plan.routes.into_router().named[&name].url.to_string())
+}
+
+fn behind_variable(plan: Plan, name: &str) -> Option<String> {
+    behind(plan, |plan| json!(plan.env.get(name)))
+}
+
+fn json_of(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+/// The value of the last `-c` for a key.
+fn codex_override(plan: &Plan, key: &str) -> Value {
+    let value = plan.args.iter().rev().find_map(|arg| arg.to_str()?.strip_prefix(key)?.strip_prefix('='));
+    value.map_or(Value::Null, |value| toml::from_str::<Value>(&format!("v={value}")).unwrap()["v"].take())
+}
+
+fn opencode_content(plan: &Plan) -> Value {
+    plan.env.get("OPENCODE_CONFIG_CONTENT").map_or(Value::Null, |content| json_of(content))
+}
+
+#[test]
+fn upstream_takes_no_key_of_another_provider() {
+    let (openai, anthropic) = ("https://api.openai.com/v1", "https://api.anthropic.com");
+    let deepseek = "https://api.deepseek.com";
+    for (upstream, expected) in [
+        (None, [openai, anthropic]),
+        (Some(GATEWAY), [GATEWAY, GATEWAY]),
+        (Some(deepseek), [deepseek, anthropic]),
+        (Some(anthropic), [openai, anthropic]),
+    ] {
+        let user = User { upstream, ..User::default() };
+        let found = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"].map(|name| behind_variable(user.runs("python"), name));
+        assert_eq!(found.map(Option::unwrap), expected, "{upstream:?}");
+    }
+}
+
+#[test]
+fn an_exported_base_url_is_kept_even_beside_upstream() {
+    let env = [("OPENAI_API_BASE", GATEWAY), ("OLLAMA_HOST", "box"), ("ANTHROPIC_BASE_URL", "http://me:word@host")];
+    let user = User { env: &env, upstream: Some("http://other.test"), ..User::default() };
+    assert_eq!(behind_variable(user.runs("aider"), "OPENAI_API_BASE").unwrap(), GATEWAY);
+    assert_eq!(behind_variable(user.runs("aider"), "OLLAMA_HOST").unwrap(), "http://box:11434");
+    let plan = user.runs("aider");
+    assert!(!plan.env.contains_key("OPENAI_BASE_URL") && !plan.env.contains_key("ANTHROPIC_BASE_URL"));
+    assert!(plan.notices[0].starts_with("ANTHROPIC_BASE_URL is no URL") && !plan.notices[0].contains("word"));
+}
+
+#[test]
+fn a_base_url_in_a_projects_dotenv_is_not_overruled() {
+    let dotenv = "export OPENAI_BASE_URL = 'https://a.test' # ours\nGOOGLE_GEMINI_BASE_URL=https://b.test\n# ANTHROPIC_BASE_URL=x";
+    let user = User { files: &[("project/.env", dotenv)], ..User::default() };
+    let plan = user.runs("node");
+    assert!(!plan.env.contains_key("OPENAI_BASE_URL") && plan.env.contains_key("ANTHROPIC_BASE_URL"));
+    assert!(plan.notices[0].contains("sets OPENAI_BASE_URL"));
+    assert_eq!(behind_variable(user.runs("gemini"), "GOOGLE_GEMINI_BASE_URL"), None);
+
+    let user = User { files: &[(".gemini/.env", dotenv)], ..User::default() };
+    assert_eq!(behind_variable(user.runs("gemini"), "GOOGLE_GEMINI_BASE_URL").unwrap(), "https://b.test");
+}
+
+#[test]
+fn loopback_joins_the_hosts_that_skip_a_proxy() {
+    for (before, after) in [("", "127.0.0.1,localhost"), ("a, localhost", "a,localhost,127.0.0.1"), ("*", "*")] {
+        let plan = User { env: &[("no_proxy", before)], ..User::default() }.runs("sh");
+        assert_eq!([&plan.env["NO_PROXY"], &plan.env["no_proxy"]], [after; 2]);
+    }
+}
+
+#[test]
+fn codex_without_a_base_url_is_routed_by_its_credential() {
+    let plan = User::default().runs("/bin/Codex.exe exec hello");
+    assert_eq!(plan.args, ["-c", r#"openai_base_url="http://pixgate/v1""#, "exec", "hello"]);
+    assert_eq!(Vec::from_iter(plan.routes.into_router().named.into_keys()), ["codex", "openai"]);
+}
+
+#[test]
+fn codex_keeps_the_base_url_of_its_topmost_layer() {
+    let files = [
+        (".codex/config.toml", "[model_providers.mine]\nbase_url = 'https://user.test'"),
+        (".codex/work.config.toml", "model_providers.mine.base_url = 'https://profile.test'"),
+    ];
+    for (command, expected) in [
+        ("codex", Some("https://user.test")),
+        ("codex -pwork", Some("https://profile.test")),
+        ("codex -- -p work", Some("https://user.test")),
+        ("codex -p work exec -c model_providers.mine.base_url=https://flag.test", Some("https://flag.test")),
+        ("codex --config=model_providers.mine={base_url='https://table.test'}", Some("https://table.test")),
+        ("codex exec --ignore-user-config", None),
+    ] {
+        let plan = User { files: &files, ..User::default() }.runs(command);
+        let found = behind(plan, |plan| codex_override(plan, "model_providers.mine.base_url"));
+        assert_eq!(found.as_deref(), expected, "{command}");
+    }
+}
+
+#[test]
+fn codex_gets_a_catalogue_that_sees_and_a_server_whose_path_stays_text() {
+    let catalogue = r#"{"models": [{"slug": "m", "input_modalities": ["text"]}]}"#;
+    let files = [(".codex/config.toml", "model_catalog_json = 'mine.json'"), (".codex/mine.json", catalogue)];
+    let plan = User { files: &files, mcp: true, ..User::default() }.runs("codex");
+    assert_eq!(codex_override(&plan, "model_catalog_json"), json!(plan.files[0].0));
+    assert_eq!(json_of(&plan.files[0].1)["models"][0]["input_modalities"], json!(["text", "image"]));
+    assert_eq!(codex_override(&plan, "mcp_servers.pixgate.command"), r#"/my "bin"\pixgate"#);
+    assert_eq!(codex_override(&plan, "mcp_servers.pixgate.env_vars"), json!(["PIXGATE_STORE"]));
+}
+
+#[test]
+fn claude_keeps_tool_search_only_on_the_way_to_anthropic() {
+    let plan = User::default().runs("claude hello");
+    assert_eq!((&plan.args[..], &*plan.env["ENABLE_TOOL_SEARCH"]), (&["hello".into()][..], "true"));
+    for env in [[("ANTHROPIC_BASE_URL", GATEWAY)], [("ENABLE_TOOL_SEARCH", "false")]] {
+        assert!(!User { env: &env, ..User::default() }.runs("claude").env.contains_key("ENABLE_TOOL_SEARCH"));
+    }
+}
+
+#[test]
+fn claude_keeps_the_base_url_of_its_settings_and_the_rest_of_its_flag() {
+    let files = [(".claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://settings.test"}}"#)];
+    let user = User { env: &[("ANTHROPIC_BASE_URL", GATEWAY)], files: &files, ..User::default() };
+    let plan = user.runs(r#"claude hello --settings {"model":"m"}"#);
+    assert_eq!(plan.args, ["hello", &format!("--settings={}", plan.files[0].0.display())]);
+    let settings = json_of(&plan.files[0].1);
+    assert_eq!(settings["model"], "m");
+    assert_eq!(behind(plan, |_| settings["env"]["ANTHROPIC_BASE_URL"].clone()).unwrap(), "https://settings.test");
+    assert_eq!(behind_variable(user.runs("claude --setting-sources project"), "ANTHROPIC_BASE_URL").unwrap(), GATEWAY);
+}
+
+#[test]
+fn claude_follows_a_projects_base_url_only_once_it_trusts_the_project() {
+    let project = ("project/.claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://project.test"}}"#);
+    let trust = (".claude.json", r#"{"projects": {"/home/project": {"hasTrustDialogAccepted": true}}}"#);
+    let found = |files| behind_variable(User { files, ..User::default() }.runs("claude"), "ANTHROPIC_BASE_URL");
+    let files = [project, trust];
+    assert_eq!(found(&files[..1]), None);
+    assert_eq!(found(&files).unwrap(), "https://project.test");
+}
+
+#[test]
+fn opencode_has_only_the_providers_in_use_repointed_and_told_of_images() {
+    let config =
+        r#"{"provider": {"mine": {"options": {"baseURL": "https://{env:HOST}/v1"}, "models": {"m": {}},}}} // jsonc"#;
+    let catalogue = r#"{"other": {"api": "https://other.test", "env": ["OTHER_KEY"], "models": {
+        "blind": {"modalities": {"input": ["text", "pdf"]}}, "seeing": {"modalities": {"input": ["image"]}}}},
+        "unused": {"api": "https://unused.test", "env": ["UNUSED_KEY"]}}"#;
+    let user = User {
+        env: &[("HOST", "gateway.test"), ("OTHER_KEY", "k"), ("OPENCODE_CONFIG_CONTENT", r#"{"theme": "t"}"#)],
+        files: &[("project/opencode.jsonc", config), (".cache/opencode/models.json", catalogue)],
+        ..User::default()
+    };
+    let content = opencode_content(&user.runs("opencode"));
+    let providers = &content["provider"];
+    assert_eq!((&content["theme"], providers.as_object().unwrap().len()), (&json!("t"), 2));
+    assert_eq!(providers["mine"]["models"]["m"]["modalities"]["input"], json!(["text", "image"]));
+    assert_eq!(providers["other"]["models"], json!({"blind": {"modalities": {"input": ["text", "pdf", "image"]}}}));
+    for (id, expected) in [("mine", GATEWAY), ("other", "https://other.test")] {
+        assert_eq!(behind(user.runs("opencode"), |_| providers[id]["options"]["baseURL"].clone()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn opencode_is_left_alone_where_its_base_url_cannot_be_known() {
+    for file in [
+        (".local/share/opencode/auth.json", r#"{"https://company.test": {"type": "wellknown"}}"#),
+        (".config/opencode/opencode.json", r#"{"provider": {"openai": {"options": {"baseURL": "{file:url}"}}}}"#),
+    ] {
+        let plan = User { env: &[("OPENAI_API_KEY", "k")], files: &[file], ..User::default() }.runs("opencode");
+        assert_eq!(opencode_content(&plan), Value::Null);
+    }
+}
+
+#[test]
+fn pi_gets_an_extension_that_maps_each_base_url_to_its_own_route() {
+    let models = r#"{"providers": {"mine": {"models": [{"id": "m", "baseUrl": "https://gateway.test/v1"}]}}}"#;
+    let plan = User { files: &[(".pi/agent/models.json", models)], ..User::default() }.runs("pi -p -- hello");
+    assert_eq!(plan.args, ["-p", "--extension", plan.files[0].0.to_str().unwrap(), "--", "hello"]);
+    let first_line = plan.files[0].1.lines().next().unwrap();
+    let settings = json_of(first_line.trim_start_matches("const settings = ").trim_end_matches(';'));
+    assert_eq!(behind(plan, |_| settings["routes"][GATEWAY].clone()).unwrap(), GATEWAY);
+}
+
+#[test]
+fn hermes_gets_the_variable_of_its_chosen_provider_alone() {
+    let config = (".hermes/config.yaml", "model: {provider: deepseek, base_url: 'https://gateway.test/v1'}");
+    let user = User { files: &[config], ..User::default() };
+    assert_eq!(behind_variable(user.runs("hermes"), "DEEPSEEK_BASE_URL").unwrap(), GATEWAY);
+    assert_eq!(behind_variable(user.runs("hermes"), "OPENAI_BASE_URL"), None);
+    assert_eq!(
+        behind_variable(user.runs("hermes chat --provider xai"), "XAI_BASE_URL").unwrap(),
+        "https://api.x.ai/v1"
+    );
+
+    let files = [config, (".hermes/.env", "DEEPSEEK_BASE_URL=https://pinned.test")];
+    assert!(User { files: &files, ..User::default() }.runs("hermes").notices[0].contains("beats the environment"));
+}

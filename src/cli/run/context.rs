@@ -1,0 +1,121 @@
+//! What a plan is made from: the agent's command line, the environment and the user's files.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+pub struct Context<'a> {
+    /// The agent's arguments, without its name.
+    pub args: &'a [OsString],
+    pub env: BTreeMap<String, String>,
+    pub home: PathBuf,
+    pub cwd: PathBuf,
+    /// A private folder that lasts as long as the run.
+    pub scratch: PathBuf,
+    /// The server to register, if `--mcp` asked for one.
+    pub mcp: Option<McpServer>,
+    /// A file's text, if it can be read. Which files matter depends on what the earlier ones say.
+    pub read: &'a dyn Fn(&Path) -> Option<String>,
+}
+
+/// How to start `pixgate mcp` so that it shares this run's store.
+pub struct McpServer {
+    pub command: String,
+    pub args: Vec<String>,
+    /// The variables that it needs. Only their names are handed on, since a command line is public.
+    pub variables: Vec<String>,
+}
+
+impl McpServer {
+    pub const NAME: &str = "pixgate";
+}
+
+/// One use of a flag that takes a value.
+pub struct Flag<'a> {
+    pub value: &'a str,
+    /// The one or two arguments that spell it.
+    pub span: Range<usize>,
+}
+
+impl<'a> Context<'a> {
+    /// A variable, unless it is unset or empty.
+    pub fn var(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The folder that a variable names, or else its default under the home folder.
+    pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
+        self.var(variable).map_or_else(|| self.home.join(default), |folder| self.cwd.join(folder))
+    }
+
+    /// The arguments before `--`.
+    pub fn options(&self) -> &'a [OsString] {
+        self.args.split(|arg| arg == "--").next().unwrap_or_default()
+    }
+
+    pub fn has_switch(&self, names: &[&str]) -> bool {
+        self.options().iter().any(|arg| names.iter().any(|name| arg == name))
+    }
+
+    /// Every `--name value`, `--name=value`, `-n value` and `-nvalue`, in order.
+    pub fn flags(&self, names: &[&str]) -> Vec<Flag<'a>> {
+        let options = self.options();
+        let flag_at = |at: usize, name: &str| match options[at].to_str()?.strip_prefix(name)? {
+            "" => Some(Flag { value: options.get(at + 1)?.to_str()?, span: at..at + 2 }),
+            rest => {
+                let value = rest.strip_prefix('=').or((!name.starts_with("--")).then_some(rest))?;
+                Some(Flag { value, span: at..at + 1 })
+            }
+        };
+        (0..options.len()).filter_map(|at| names.iter().find_map(|name| flag_at(at, name))).collect()
+    }
+
+    pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
+        (self.read)(&self.cwd.join(path))
+    }
+
+    /// A file of JSON; null if it is missing or broken, which is for the agent to complain of.
+    pub fn json(&self, path: impl AsRef<Path>) -> Value {
+        self.text(path).map(|text| parse_json(&text)).unwrap_or_default()
+    }
+
+    /// What a `.env` file sets a variable to.
+    pub fn dotenv(&self, path: impl AsRef<Path>, name: &str) -> Option<String> {
+        let text = self.text(path)?;
+        let value = text.trim_start_matches('\u{feff}').lines().rev().find_map(|line| {
+            let (key, value) = line.split_once('=')?;
+            (key.trim().trim_start_matches("export ").trim_start() == name).then_some(value)
+        })?;
+        // The values that matter here are URLs and names, which hold no spaces; a comment may follow.
+        let word = value.split_whitespace().next().filter(|word| !word.starts_with('#'))?;
+        Some(word.trim_matches(['"', '\'']).to_owned()).filter(|word| !word.is_empty())
+    }
+}
+
+/// Agents allow comments and trailing commas in their settings.
+pub fn parse_json(text: &str) -> Value {
+    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default()).unwrap_or_default()
+}
+
+/// Lays one layer of settings over another, as agents do: objects are merged, anything else is replaced.
+pub fn overlay(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(layer)) => {
+            for (key, value) in layer {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, layer) => *base = layer,
+    }
+}
+
+/// The members of an object; anything else has none.
+pub fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}

@@ -1,0 +1,194 @@
+//! `pixgate run`: a proxy for the length of one agent's run.
+
+mod agents;
+mod context;
+mod log_file;
+mod plan;
+mod process;
+mod routes;
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fmt::Display,
+    fs,
+    future::pending,
+    io::{self, Write},
+    net::Ipv4Addr,
+    path::{self, Path},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use anyhow::{Context as _, anyhow, bail};
+use tracing::info;
+
+use self::{
+    context::{Context, McpServer},
+    plan::Plan,
+    routes::Routes,
+};
+use super::{log::Log, serve, setup};
+use crate::{
+    admin::Totals,
+    config::{Config, Loaded, decode_text},
+    profile::Provider,
+    proxy::{self, Proxy},
+    report::ByteCount,
+    store::Location,
+};
+
+/// What a shell reports for a command that it cannot find.
+const NOT_FOUND: u8 = 127;
+
+/// Runs an agent behind a proxy of its own, without editing its files
+///
+/// It knows codex, claude, opencode, gemini, pi and hermes. Any other command gets the variables that the official
+/// SDKs read. A base URL that you have set for the agent stays the place where its requests end up.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  pixgate run -- codex\n  pixgate run --mcp -- claude\n  pixgate run -- python my_agent.py"
+)]
+pub struct Args {
+    /// Also gives the agent the vision_analyze tool, if it can take an MCP server for one run
+    #[arg(long)]
+    mcp: bool,
+
+    /// The base URL to use in place of the agent's default provider
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+
+    /// The agent and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "AGENT")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let Some((name, agent_args)) = args.command.split_first() else { bail!("name an agent to run") };
+    // Unlike `Command`, this also finds the `.cmd` files that npm installs on Windows.
+    let Ok(program) = which::which(name) else {
+        say(format_args!("cannot run {name:?}: there is no such program, or it is not executable"));
+        return Ok(NOT_FOUND.into());
+    };
+    let (log_path, log) = log_file::open().context("cannot open a log")?;
+    let Loaded { mut config, file, warnings } =
+        setup::configure(file, &[("upstream", &args.upstream)], Log::File(log))?;
+    warnings.iter().for_each(say);
+
+    // A base URL may end up on the agent's command line, which is no place for a token that outlasts the run.
+    if let Some(token) = &mut config.access.token {
+        *token = format!("{:016x}{:016x}", random()?, random()?);
+    }
+    let listener = serve::listen((Ipv4Addr::LOCALHOST, 0).into())?;
+    let address = listener.local_addr()?;
+    let routes = Routes::new(&config, format!("http://{address}{}", config.access.path_prefix()))?;
+
+    let scratch = private_folder().context("cannot make a temporary folder")?;
+    let mut env: BTreeMap<_, _> =
+        env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+    let store = if args.mcp { shared_store(&config)? } else { None };
+    env.extend(store.clone());
+    let context = Context {
+        args: agent_args,
+        mcp: args.mcp.then(|| mcp_server(&config, file.as_deref(), &env)).transpose()?,
+        env,
+        home: env::home_dir().unwrap_or_default(),
+        cwd: env::current_dir().context("cannot tell the working directory")?,
+        scratch: scratch.path().to_owned(),
+        read: &read_text,
+    };
+    let Plan { args, mut env, files, notices, routes } = agents::plan(name, &context, routes);
+    env.extend(store);
+    for (path, text) in files {
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    notices.iter().for_each(say);
+    if let Some(upstream) = routes.upstream_in_use() {
+        say(format_args!("{} stands in for the agent's default provider", upstream.url));
+    }
+
+    let (client, rewriter) = setup::rewriter(&config)?;
+    tokio::spawn(rewriter.store.clone().maintain());
+    let settings = proxy::Settings { router: routes.into_router(), ..config.proxy()? };
+    let proxy = Arc::new(Proxy::new(settings, address, client, rewriter)?);
+    tokio::spawn(proxy.clone().serve(listener, pending()));
+    info!("listening on http://{address} for {name:?}");
+
+    let code = process::run(&program, &args, &env).await.with_context(|| format!("cannot run {name:?}"))?;
+    let log = log_path.map(|path| format!("; log: {}", path.display())).unwrap_or_default();
+    say(summary(&proxy.admin().totals()) + &log);
+    Ok(code.into())
+}
+
+/// The variable that leads the MCP server to a store in a folder, whichever directory the agent starts it in.
+fn shared_store(config: &Config) -> anyhow::Result<Option<(String, String)>> {
+    match config.location()? {
+        Location::Folder(folder) => Ok(Some(("PIXGATE_STORE".to_owned(), absolute(&folder)?))),
+        Location::Redis(_) => Ok(None),
+        Location::Memory => {
+            bail!("--mcp needs a store that two processes can share; set `store` to a folder or to Redis")
+        }
+    }
+}
+
+fn mcp_server(config: &Config, file: Option<&Path>, env: &BTreeMap<String, String>) -> anyhow::Result<McpServer> {
+    const PREFIXES: [&str; 3] = ["PIXGATE_", "XDG_", "SSL_CERT_"];
+    let describer = &config.auxiliary.vision;
+    let referenced = describer.api_key.as_deref().and_then(|key| key.strip_prefix("${")?.strip_suffix('}'));
+    let usual = Provider::named(&describer.provider).into_iter().flat_map(|provider| &provider.key_env);
+    let keys: Vec<_> = usual.chain(&describer.api_key_env).map(String::as_str).chain(referenced).collect();
+    let is_needed = |name: &&String| {
+        PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            || name.to_ascii_uppercase().ends_with("_PROXY")
+            || keys.contains(&name.as_str())
+    };
+
+    let mut args = vec!["mcp".to_owned()];
+    if let Some(file) = file {
+        args.extend(["--config".to_owned(), absolute(file)?]);
+    }
+    let command = absolute(&env::current_exe()?)?;
+    Ok(McpServer { command, args, variables: env.keys().filter(is_needed).cloned().collect() })
+}
+
+fn summary(totals: &Totals) -> String {
+    let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let requests = count(totals.requests, "request");
+    match (totals.requests, totals.changed_requests) {
+        (0, _) => "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned(),
+        (_, 0) => format!("{requests}, none changed"),
+        (_, changed) => {
+            let size = ByteCount(totals.bytes_saved.unsigned_abs());
+            let direction = if totals.bytes_saved < 0 { "more" } else { "less" };
+            format!("{requests}, {changed} changed ({}, {size} {direction})", count(totals.changed_images, "image"))
+        }
+    }
+}
+
+/// Opening a named pipe, as some password managers put in the place of `.env`, could wait for ever.
+fn read_text(path: &Path) -> Option<String> {
+    path.is_file().then(|| fs::read(path).ok().map(|bytes| decode_text(&bytes)))?
+}
+
+/// The agent's settings, which may hold keys, are copied in there.
+fn private_folder() -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("pixgate-").tempdir()
+}
+
+fn absolute(path: &Path) -> anyhow::Result<String> {
+    let path = path::absolute(path)?.into_os_string().into_string();
+    path.map_err(|path| anyhow!("--mcp cannot pass on {path:?}, which is not UTF-8"))
+}
+
+fn random() -> anyhow::Result<u64> {
+    getrandom::u64().map_err(anyhow::Error::msg)
+}
+
+/// Only before the agent starts and after it ends: in between, the terminal is the agent's.
+fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "pixgate: {line}");
+}

@@ -1,0 +1,76 @@
+//! How an agent is to be started.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+
+use super::{context::Context, routes::Routes};
+
+pub struct Plan {
+    /// All of the agent's arguments, the user's included.
+    pub args: Vec<OsString>,
+    /// Variables to set on top of the inherited ones.
+    pub env: BTreeMap<String, String>,
+    /// Files to write first, all in the scratch folder.
+    pub files: Vec<(PathBuf, String)>,
+    /// What could not be arranged, and what the user can do about it.
+    pub notices: Vec<String>,
+    pub routes: Routes,
+}
+
+impl Plan {
+    /// A plan that only keeps the agent's own HTTP proxy from capturing its requests to pixgate.
+    pub fn new(context: &Context, routes: Routes) -> Self {
+        let mut plan =
+            Self { args: context.args.to_vec(), env: BTreeMap::new(), files: vec![], notices: vec![], routes };
+        // Clients disagree on which spelling wins, so one that is unset inherits from the other.
+        for (name, other) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
+            plan.set(name, with_loopback(context.var(name).or(context.var(other))));
+        }
+        plan
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.env.insert(name.to_owned(), value.into());
+    }
+
+    pub fn insert_args(&mut self, at: usize, args: impl IntoIterator<Item = String>) {
+        self.args.splice(at..at, args.into_iter().map(OsString::from));
+    }
+
+    /// Adds a file, and returns the path to give the agent.
+    pub fn add_file(&mut self, context: &Context, name: &str, text: String) -> String {
+        let path = context.scratch.join(name);
+        let shown = path.display().to_string();
+        self.files.push((path, text));
+        shown
+    }
+
+    /// The URL that stands in for a base URL of the user's. Without one, the setting must be left as it is.
+    pub fn reroute(&mut self, setting: &str, base_url: &str) -> Option<String> {
+        let rerouted = self.routes.base_url(base_url);
+        if rerouted.is_none() {
+            // The value is not shown, since it may hold a password.
+            self.notices.push(format!("{setting} is no URL that pixgate can forward to, so its requests go direct"));
+        }
+        rerouted
+    }
+
+    /// Says so if `--mcp` asks for what this agent does not allow.
+    pub fn decline_mcp(&mut self, context: &Context, cure: &str) {
+        if context.mcp.is_some() {
+            self.notices.push(format!("--mcp cannot register a server with this agent for one run; {cure}"));
+        }
+    }
+}
+
+fn with_loopback(no_proxy: Option<&str>) -> String {
+    let mut hosts: Vec<_> = no_proxy.into_iter().flat_map(|list| list.split(',')).map(str::trim).collect();
+    // Some clients honour the wildcard only when it stands alone.
+    if hosts != ["*"] {
+        for loopback in ["127.0.0.1", "localhost"] {
+            if !hosts.contains(&loopback) {
+                hosts.push(loopback);
+            }
+        }
+    }
+    hosts.join(",")
+}
