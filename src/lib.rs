@@ -8,6 +8,7 @@ pub mod config;
 
 // The servers.
 pub mod admin;
+pub mod mcp;
 pub mod proxy;
 
 // The one orchestrator.
@@ -17,6 +18,7 @@ pub mod rewrite;
 pub mod client;
 pub mod describe;
 pub mod discover;
+mod import;
 mod notice;
 pub mod store;
 pub mod worker;

@@ -150,6 +150,16 @@ pub fn redrawn(handle: Handle, source: Source, sizes: &[Size], undrawn_text: Opt
     }
 }
 
+/// The scale of a crop, without which a model could not aim the next one.
+pub fn zoomed(handle: Handle, region: Size, sizes: &[Size]) -> Option<String> {
+    let shown = match sizes {
+        [size] if *size == region => return None,
+        [size] => format!("at {size}"),
+        tiles => format!("as {} overlapping tiles in reading order", tiles.len()),
+    };
+    Some(format!("[image {handle}: the region is {region}, shown {shown}]"))
+}
+
 pub fn described(handle: Handle, description: &str) -> String {
     fenced(handle, "you cannot see this image, so a vision model's description of it follows", description)
 }

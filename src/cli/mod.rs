@@ -3,6 +3,7 @@
 mod doctor;
 mod health;
 pub mod log;
+mod mcp;
 mod models;
 mod rewrite;
 mod run;
@@ -43,6 +44,7 @@ enum Command {
     Serve(serve::Args),
     Run(run::Args),
     Rewrite(rewrite::Args),
+    Mcp(mcp::Args),
     Doctor(doctor::Args),
     Models(models::Args),
     Store(store::Args),
@@ -83,6 +85,7 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
         }
         Some(Command::Run(args)) => block_on(run::run(args, file)),
         Some(Command::Rewrite(args)) => block_on(rewrite::run(args, file)),
+        Some(Command::Mcp(args)) => block_on(mcp::run(args, file)),
         Some(Command::Doctor(args)) => block_on(doctor::run(args, file)),
         Some(Command::Models(args)) => block_on(models::run(args, file)),
         Some(Command::Store(args)) => block_on(store::run(args, file)),

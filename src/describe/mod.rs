@@ -30,7 +30,7 @@ use crate::{
     discover::Discovery,
     note::Reason,
     notice,
-    picture::{Original, Recipe, Rendition},
+    picture::{Original, Recipe, Region, Rendition},
     store::{Key, Shelf, Store},
     worker::Renderer,
 };
@@ -298,13 +298,18 @@ impl Describer {
     }
 
     async fn recognize(self, original: Original) -> Option<Bytes> {
+        write(&Stored::Ocr(self.read_text(&original, None).await?))
+    }
+
+    /// What OCR finds in an image or a part of it. It stores nothing.
+    pub async fn read_text(&self, original: &Original, region: Option<Region>) -> Option<String> {
         let tesseract = find_tesseract()?;
-        let pictures = self.0.renderer.render(&original, &ocr::recipe()).await?.embeds;
+        let pictures = self.0.renderer.render(original, &Recipe { region, ..ocr::recipe() }).await?.embeds;
         let _permit = self.0.readers.acquire().await;
         let text =
             ocr::read(&tesseract, &pictures).await.inspect_err(|error| warn!("tesseract failed: {error}")).ok()?;
         self.0.counters.recognized.fetch_add(1, Relaxed);
-        write(&Stored::Ocr(text))
+        Some(text)
     }
 
     /// What an image over `max_images` gets: the OCR that it has had so far, or else a lasting note.

@@ -57,6 +57,7 @@ pub(super) fn repeats(subject: &Subject<'_>, originals: &[Option<Original>], fat
     let Subject { call, rules, images, .. } = subject;
     let mut repeats = Repeats::new(rules.vision.calls_per_image(call.subagent).filter(|_| call.whole_history));
     let all = images.iter().zip(originals).zip(fates);
+    let mut last_view = None;
     for ((found, original), fate) in all.filter(|(_, fate)| fate.is_image() || matches!(fate, Fate::Words)) {
         let from_tool = found.slot.speaker() == Speaker::Tool;
         let view = from_tool.then(|| View::find(&found.slot.preamble()?)).flatten();
@@ -68,10 +69,21 @@ pub(super) fn repeats(subject: &Subject<'_>, originals: &[Option<Original>], fat
             // For a text-only model, a second look brings a description that answers a new question.
             second_look: view.is_some() && fate.is_image(),
         };
-        match repeats.judge(showing) {
+        // The tiles of one view are one showing.
+        let of_view = last_view.filter(|&(previous, _)| is_next_tile(previous, found)).map(|(_, verdict)| verdict);
+        let verdict = of_view.unwrap_or_else(|| repeats.judge(showing));
+        last_view = (view.is_some() || of_view.is_some()).then_some((found, verdict));
+        match verdict {
             Some(Repeat::InThisTurn) => *fate = Fate::Withheld(Reason::AlreadyShown),
             Some(Repeat::OverLimit(limit)) => *fate = Fate::Withheld(Reason::Repeated(limit)),
             None => {}
         }
     }
+}
+
+fn is_next_tile(previous: &Found<'_>, found: &Found<'_>) -> bool {
+    let (previous, slot) = (&previous.slot, &found.slot);
+    slot.turn() == previous.turn()
+        && slot.preamble().is_none()
+        && previous.index().is_some_and(|index| slot.index() == Some(index + 1))
 }

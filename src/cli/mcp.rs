@@ -1,0 +1,40 @@
+//! `pixgate mcp`.
+
+use std::{path::Path, process::ExitCode};
+
+use anyhow::Context;
+
+use super::{log::Log, setup};
+use crate::{
+    mcp::{self, Analyzer, Folders},
+    plan::{self, Needs},
+    profile::{Limits, Upstream},
+    store::Location,
+};
+
+/// Serves the tool vision_analyze over MCP, on standard input and output
+///
+/// With it a model zooms into a picture that the proxy shrank, brings back one that was dropped, or opens an image
+/// file under the working directory. It must use the same store as the proxy.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  claude mcp add pixgate -- pixgate mcp\n  codex mcp add pixgate -- pixgate mcp")]
+pub struct Args {}
+
+pub async fn run(_: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let config = setup::configure(file, &[], Log::Service)?.config;
+    let (_, rewriter) = setup::rewriter(&config)?;
+    // No proxy may be running to keep the store within its quotas.
+    tokio::spawn(rewriter.store.clone().maintain());
+    // The model is unknown here. The proxy fits the result to it like any other image.
+    let profile = Upstream::nowhere().profile(&Limits::default());
+    let analyzer = Analyzer {
+        folders: Folders::new(&config.analyze.allowed_folders).context("cannot find the working directory")?,
+        mode: config.agent.image_input_mode,
+        recipe: plan::recipe(&config.vision, &profile, Needs::default()),
+        keeps_originals: !rewriter.policy.keep_originals().0.is_zero(),
+        shares_store: config.location()? != Location::Memory,
+        rewriter,
+    };
+    mcp::serve(analyzer).await?;
+    Ok(ExitCode::SUCCESS)
+}
