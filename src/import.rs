@@ -12,7 +12,7 @@ use crate::{
     worker::{Rendered, Renderer},
 };
 
-const MAX_FILE_BYTES: usize = 128 << 20;
+pub const MAX_FILE_BYTES: usize = 128 << 20;
 
 /// New pictures of an image, which hold its pixels and nothing else of its file.
 pub struct Drawn {

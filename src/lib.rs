@@ -16,6 +16,7 @@ pub mod rewrite;
 
 // Effects.
 pub mod client;
+mod clipboard;
 pub mod describe;
 pub mod discover;
 mod import;

@@ -7,8 +7,6 @@ use anyhow::Context;
 use super::{log::Log, setup};
 use crate::{
     mcp::{self, Analyzer, Folders},
-    plan::{self, Needs},
-    profile::{Limits, Upstream},
     store::Location,
 };
 
@@ -25,12 +23,10 @@ pub async fn run(_: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let (_, rewriter) = setup::rewriter(&config)?;
     // No proxy may be running to keep the store within its quotas.
     tokio::spawn(rewriter.store.clone().maintain());
-    // The model is unknown here. The proxy fits the result to it like any other image.
-    let profile = Upstream::nowhere().profile(&Limits::default());
     let analyzer = Analyzer {
         folders: Folders::new(&config.analyze.allowed_folders).context("cannot find the working directory")?,
         mode: config.agent.image_input_mode,
-        recipe: plan::recipe(&config.vision, &profile, Needs::default()),
+        recipe: setup::generic_recipe(&config),
         keeps_originals: !rewriter.policy.keep_originals().0.is_zero(),
         shares_store: config.location()? != Location::Memory,
         rewriter,

@@ -1,10 +1,12 @@
 //! The command line.
 
+mod attach;
 mod doctor;
 mod health;
 pub mod log;
 mod mcp;
 mod models;
+mod paste;
 mod rewrite;
 mod run;
 mod serve;
@@ -44,6 +46,8 @@ enum Command {
     Serve(serve::Args),
     Run(run::Args),
     Rewrite(rewrite::Args),
+    Paste(paste::Args),
+    Attach(attach::Args),
     Mcp(mcp::Args),
     Doctor(doctor::Args),
     Models(models::Args),
@@ -85,6 +89,8 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
         }
         Some(Command::Run(args)) => block_on(run::run(args, file)),
         Some(Command::Rewrite(args)) => block_on(rewrite::run(args, file)),
+        Some(Command::Paste(args)) => block_on(paste::run(args, file)),
+        Some(Command::Attach(args)) => block_on(attach::run(args, file)),
         Some(Command::Mcp(args)) => block_on(mcp::run(args, file)),
         Some(Command::Doctor(args)) => block_on(doctor::run(args, file)),
         Some(Command::Models(args)) => block_on(models::run(args, file)),

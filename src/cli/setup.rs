@@ -11,7 +11,9 @@ use crate::{
     config::{Config, Loaded, Sources},
     describe::Describer,
     discover::{Discovery, Lessons},
-    profile::Upstream,
+    picture::Recipe,
+    plan::{self, Needs},
+    profile::{Limits, Upstream},
     rewrite::Rewriter,
     store::{Retention, Store},
     worker::{Pool, Renderer},
@@ -27,8 +29,16 @@ pub fn configure(file: Option<&Path>, flags: &[(&'static str, &Option<String>)],
 }
 
 pub fn store(config: &Config) -> anyhow::Result<Store> {
-    let retention = Retention { quotas: config.quotas, keep_originals: config.policy().keep_originals().0 };
-    Store::new(&config.location()?, retention).context("store")
+    Store::new(&config.location()?, retention(config)).context("store")
+}
+
+pub fn retention(config: &Config) -> Retention {
+    Retention { quotas: config.quotas, keep_originals: config.policy().keep_originals().0 }
+}
+
+/// The budget, for a command that does not know the model. The proxy fits what comes of it like any other image.
+pub fn generic_recipe(config: &Config) -> Recipe {
+    plan::recipe(&config.vision, &Upstream::nowhere().profile(&Limits::default()), Needs::default())
 }
 
 pub fn rewriter(config: &Config) -> anyhow::Result<(Client, Arc<Rewriter>)> {

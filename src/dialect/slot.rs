@@ -181,6 +181,15 @@ impl<'a> Slot<'a> {
         }
     }
 
+    /// Whether `other` lies within this slot's part.
+    pub(super) fn encloses(&self, other: &Self) -> bool {
+        let start = match &other.seat {
+            Seat::Mention(span, _) => Some(span.start),
+            _ => other.part().map(|part| part.span().start),
+        };
+        self.part().zip(start).is_some_and(|(part, start)| part.span().contains(&start))
+    }
+
     /// Its place in the list of parts that it is in.
     pub fn index(&self) -> Option<usize> {
         match self.seat {
@@ -189,12 +198,25 @@ impl<'a> Slot<'a> {
         }
     }
 
-    /// The text part right before the image.
+    /// The text right before the image. Gemini and Ollama keep a result's text apart from its images.
     pub fn preamble(&self) -> Option<Cow<'a, str>> {
-        match self.seat {
-            Seat::Part(item) => item.previous?.get("text")?.text(),
+        let output = |result: Value<'a>| result.get("response")?.get("output");
+        let text = match self.seat {
+            Seat::Part(Item { previous: Some(part), .. }) => {
+                part.get("text").or_else(|| output(part.get_any(&["functionResponse", "function_response"])?))
+            }
+            Seat::Gallery(Gallery { holder, .. }, Item { index: 0, .. }) => {
+                holder.get("content").or_else(|| output(holder))
+            }
             _ => None,
-        }
+        };
+        text?.text()
+    }
+
+    /// Whether it stands directly behind `other`, in the same list.
+    pub fn follows(&self, other: &Self) -> bool {
+        let (Seat::Part(item) | Seat::Gallery(_, item)) = &self.seat else { return false };
+        item.previous.zip(other.part()).is_some_and(|(previous, other)| previous.span() == other.span())
     }
 
     /// The words that came with the image: the end of its own message, or of its tool call's arguments.

@@ -70,20 +70,13 @@ pub(super) fn repeats(subject: &Subject<'_>, originals: &[Option<Original>], fat
             second_look: view.is_some() && fate.is_image(),
         };
         // The tiles of one view are one showing.
-        let of_view = last_view.filter(|&(previous, _)| is_next_tile(previous, found)).map(|(_, verdict)| verdict);
+        let of_view = last_view.filter(|&(previous, _)| found.slot.follows(previous)).map(|(_, verdict)| verdict);
         let verdict = of_view.unwrap_or_else(|| repeats.judge(showing));
-        last_view = (view.is_some() || of_view.is_some()).then_some((found, verdict));
+        last_view = (view.is_some() || of_view.is_some()).then_some((&found.slot, verdict));
         match verdict {
             Some(Repeat::InThisTurn) => *fate = Fate::Withheld(Reason::AlreadyShown),
             Some(Repeat::OverLimit(limit)) => *fate = Fate::Withheld(Reason::Repeated(limit)),
             None => {}
         }
     }
-}
-
-fn is_next_tile(previous: &Found<'_>, found: &Found<'_>) -> bool {
-    let (previous, slot) = (&previous.slot, &found.slot);
-    slot.turn() == previous.turn()
-        && slot.preamble().is_none()
-        && previous.index().is_some_and(|index| slot.index() == Some(index + 1))
 }

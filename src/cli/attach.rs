@@ -1,0 +1,133 @@
+//! `pixgate attach`, and the part of it that `pixgate paste` shares.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, anyhow, bail};
+
+use super::{log::Log, setup};
+use crate::{
+    clipboard, import,
+    picture::{Original, Recipe, Source},
+    store::{Location, Shelf, Store},
+    token::Token,
+    worker::{Pool, Renderer},
+};
+
+/// Stores image files, and prints a token for each
+///
+/// Put a token into a message to any agent that runs through pixgate, and the model gets the image. The proxy must use
+/// the same store. A token goes on working when its file is gone.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pixgate attach diagram.svg photo.heic\n  dot -Tpng graph.dot | pixgate attach -")]
+pub struct Args {
+    /// The images; - is standard input, as is no file at all in a pipe
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    delivery: Delivery,
+}
+
+#[derive(clap::Args)]
+pub struct Delivery {
+    /// Also put the tokens on the clipboard
+    #[arg(short, long)]
+    copy: bool,
+}
+
+pub enum Input {
+    File(PathBuf),
+    Stdin,
+    Clipboard(Vec<u8>),
+}
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let attacher = Attacher::new(file)?;
+    let input = |path: PathBuf| if path == Path::new("-") { Input::Stdin } else { Input::File(path) };
+    let inputs = match args.files {
+        files if !files.is_empty() => files.into_iter().map(input).collect(),
+        _ if io::stdin().is_terminal() => bail!("name an image file, or use `pixgate paste` for the clipboard"),
+        _ => vec![Input::Stdin],
+    };
+    attacher.attach_all(inputs, args.delivery).await
+}
+
+pub struct Attacher {
+    store: Store,
+    renderer: Renderer,
+    recipe: Recipe,
+}
+
+impl Attacher {
+    pub fn new(file: Option<&Path>) -> anyhow::Result<Self> {
+        let config = setup::configure(file, &[], Log::Command)?.config;
+        if config.location()? == Location::Memory {
+            bail!(
+                "the store is `memory`, so the proxy could never find an attachment; \
+                 set `store` to a folder or a redis:// URL, here and for the proxy"
+            );
+        }
+        // The trial picture is of no use to the proxy, whose recipe depends on the model.
+        let scratch = Store::new(&Location::Memory, setup::retention(&config))?;
+        let renderer = Renderer::new(scratch, Pool::new(1, config.workers().1));
+        Ok(Self { store: setup::store(&config)?, renderer, recipe: setup::generic_recipe(&config) })
+    }
+
+    /// Standard output gets the tokens alone. One input that fails does not stop the others.
+    pub async fn attach_all(&self, inputs: Vec<Input>, delivery: Delivery) -> anyhow::Result<ExitCode> {
+        let (mut tokens, mut code, mut log) = (Vec::new(), ExitCode::SUCCESS, io::stderr());
+        for input in inputs {
+            let name = input.name();
+            match self.attach(input).await {
+                Ok((token, Source { format, size, .. })) => {
+                    if log.is_terminal() {
+                        writeln!(log, "{name}: {size} {}", format.subtype())?;
+                    }
+                    writeln!(io::stdout(), "{token}")?;
+                    tokens.push(token.to_string());
+                }
+                Err(error) => {
+                    code = ExitCode::FAILURE;
+                    writeln!(log, "pixgate: {name}: {error:#}")?;
+                }
+            }
+        }
+        if delivery.copy && !tokens.is_empty() {
+            clipboard::write(&tokens.join(" ")).await.context("the token works, but was not copied")?;
+        }
+        Ok(code)
+    }
+
+    async fn attach(&self, input: Input) -> anyhow::Result<(Token, Source)> {
+        let original = input.read()?;
+        let drawn = import::draw(&self.renderer, &original, &self.recipe).await.map_err(|reason| anyhow!(reason))?;
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| anyhow!("no random numbers for a token: {error}"))?;
+        let token = Token(u128::from_ne_bytes(random));
+        let stored = self.store.set(Shelf::Attachments.key(token.key()), Some(original.payload.whole().clone()));
+        stored.await.context("cannot write to the store")?;
+        Ok((token, drawn.source))
+    }
+}
+
+impl Input {
+    fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string().replace(char::is_control, "?"),
+            Self::Stdin => "standard input".to_owned(),
+            Self::Clipboard(_) => "the clipboard".to_owned(),
+        }
+    }
+
+    fn read(self) -> io::Result<Original> {
+        Ok(match self {
+            Self::File(path) => import::original(&import::read(File::open(&path)?)?, Some(&path)),
+            Self::Stdin => import::original(&import::read(io::stdin())?, None),
+            Self::Clipboard(file) => import::original(&file, None),
+        })
+    }
+}

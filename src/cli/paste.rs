@@ -1,0 +1,26 @@
+//! `pixgate paste`.
+
+use std::{path::Path, process::ExitCode};
+
+use super::attach::{Attacher, Delivery, Input};
+use crate::clipboard::{self, Content};
+
+/// Stores the clipboard's image, and prints a token for it
+///
+/// Put the token into a message to any agent that runs through pixgate, and the model gets the image. The clipboard
+/// may also hold copied files, their paths or file:// URIs. The proxy must use the same store.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pixgate paste --copy\n  codex exec \"What is wrong in $(pixgate paste)?\"")]
+pub struct Args {
+    #[command(flatten)]
+    delivery: Delivery,
+}
+
+pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let attacher = Attacher::new(file)?;
+    let inputs = match clipboard::read().await? {
+        Content::Image(file) => vec![Input::Clipboard(file)],
+        Content::Files(paths) => paths.into_iter().map(Input::File).collect(),
+    };
+    attacher.attach_all(inputs, args.delivery).await
+}
