@@ -115,7 +115,9 @@ fn caption(function_response: Value<'_>, notes: &[String], removed: &[Value<'_>]
         return patch.set(function_response, "response", json!({NOTES_KEY: notes}).to_string());
     };
     let names: Vec<_> = removed.iter().filter_map(|&part| display_name(part)).collect();
-    for reference in response.descendants().filter(|value| value.members().count() == 1) {
+    let kept = response.members().filter(|(key, _)| !key.is(NOTES_KEY));
+    let values = kept.flat_map(|(_, member)| member.descendants().chain([member]));
+    for reference in values.filter(|value| value.members().count() == 1) {
         if reference.get("$ref").and_then(Value::text).is_some_and(|name| names.contains(&name)) {
             patch.replace(reference.span(), quote(&format!("[image: see {NOTES_KEY}]")));
         }
@@ -150,4 +152,20 @@ fn add_tool_result(request: &mut Json, images: Vec<Json>) {
     let result =
         json!({"role": "user", "parts": [{"functionResponse": {"name": TOOL, "response": {}, "parts": images}}]});
     extend(&mut request["contents"], [call, result]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Document;
+
+    #[test]
+    fn a_reference_within_earlier_notes_is_replaced_with_them() {
+        let text = r#"{"response":{"image_notes":[{"$ref":"a"}],"b":{"$ref":"a"}},"parts":[{"inlineData":{"displayName":"a"}}]}"#;
+        let (document, mut patch) = (Document::scan(text.into()).unwrap(), Patch::default());
+        let removed: Vec<_> = document.root().items_of("parts").collect();
+        caption(document.root(), &["gone".to_owned()], &removed, &mut patch);
+        let written: Json = serde_json::from_slice(&patch.apply(document.text()).to_vec()).unwrap();
+        assert_eq!(written["response"], json!({"image_notes": [{"text": "gone"}], "b": "[image: see image_notes]"}));
+    }
 }

@@ -90,7 +90,13 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn add(&mut self, found: Option<(Image<'a>, Field<'a>)>, seat: Seat<'a>, scene: Scene<'a>) {
-        self.slots.extend(found.map(|(image, field)| Slot { image, field, seat, scene }));
+        let Some((image, field)) = found else { return };
+        let slot = Slot { image, field, seat, scene };
+        // An image's part is rewritten whole, so whatever else it holds cannot be edited as well.
+        while self.slots.pop_if(|earlier| slot.encloses(earlier)).is_some() {}
+        if !self.slots.last().is_some_and(|earlier| earlier.encloses(&slot)) {
+            self.slots.push(slot);
+        }
     }
 
     /// Looks in a string for what stands for an image: tokens if the user wrote it, a serialized block if a tool did.
@@ -162,4 +168,28 @@ fn image_block(result: Value<'_>) -> Option<Payload> {
     let source = block.get("source").unwrap_or(block);
     let label = source.get_any(&["mimeType", "mime_type", "mediaType", "media_type"]).and_then(Value::text);
     Some(Payload::new(source.get("data")?.bytes()?, label.as_deref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::dialect::Dialect;
+
+    #[test]
+    fn nothing_inside_an_image_part_is_a_slot_of_its_own() {
+        let (token, inner) = (Token(7).to_string(), json!({"type": "image", "source": {"data": "AAAA"}}));
+        for (dialect, part) in [
+            (Dialect::Gemini, json!({"text": token, "inlineData": {"data": "/9j/"}})),
+            (Dialect::Chat, json!({"type": "image_url", "text": token.repeat(2), "image_url": "/9j/"})),
+            (Dialect::Anthropic, json!({"type": "image", "source": {"data": "/9j/", "content": [inner]}})),
+        ] {
+            let turns = json!([{"role": "user", "content": [part], "parts": [part]}]);
+            let document = Document::scan(json!({"messages": turns, "contents": turns}).to_string().into()).unwrap();
+            let slots = dialect.survey(document.root()).slots;
+            let parts: Vec<_> = slots.iter().map(|slot| slot.part().map(Value::raw)).collect();
+            assert_eq!(parts, [Some(part.to_string().as_bytes())], "{dialect}");
+        }
+    }
 }

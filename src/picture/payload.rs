@@ -97,15 +97,18 @@ impl Payload {
         if let Ok(file) = STRICT.decode(text) {
             return Ok((file, if self.percent_encoded { Spelling::Sloppy } else { Spelling::Standard }));
         }
+        let url_safe =
+            if text.ends_with(b"=") { &general_purpose::URL_SAFE } else { &general_purpose::URL_SAFE_NO_PAD };
+        if let Ok(file) = url_safe.decode(text) {
+            return Ok((file, Spelling::UrlSafe));
+        }
         let plain: Vec<u8> = percent_decode(text).collect();
         let Ok(file) = LENIENT.decode(standardize(&plain)) else {
             // Markup sometimes sits unencoded under a prefix that says base64, or under none.
             let literal = self.percent_encoded || plain.trim_ascii_start().starts_with(b"<");
             return if literal { Ok((plain, Spelling::Sloppy)) } else { Err(Flaw::BadEncoding) };
         };
-        let unpadded = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
-        let url_safe = unpadded.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
-        Ok((file, if url_safe { Spelling::UrlSafe } else { Spelling::Sloppy }))
+        Ok((file, Spelling::Sloppy))
     }
 }
 
@@ -179,6 +182,8 @@ mod tests {
             (" DATA:image/png;charset=x; BASE64,data:image/png;base64,+/8=", Spelling::Standard),
             ("-_8", Spelling::UrlSafe),
             ("-_8=", Spelling::UrlSafe),
+            ("-_8==", Spelling::Sloppy),
+            ("-_9", Spelling::Sloppy),
             ("+/\r\n8===\n", Spelling::Sloppy),
             ("data:image/png;base64,%2B%2F8%3D", Spelling::Sloppy),
             ("data:image/png,+/8=", Spelling::Sloppy),

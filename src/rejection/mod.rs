@@ -4,6 +4,7 @@ mod complaint;
 mod envelope;
 mod events;
 mod remedy;
+mod vocabulary;
 
 pub use complaint::Complaint;
 pub use events::{Event, EventReader};

@@ -122,7 +122,7 @@ impl Complaint {
 }
 
 /// Sets `limit` to the `stated` one if what was `sent` breaks that, or else to a guess below what was sent.
-fn lower<T: Copy + Ord>(
+fn lower<T: Copy + Ord + From<u8>>(
     limit: &mut Option<T>,
     stated: Option<T>,
     sent: Option<T>,
@@ -133,6 +133,31 @@ fn lower<T: Copy + Ord>(
     match stated {
         Some(stated) if stated < sent => *limit = Some(stated),
         Some(_) if !exact => {}
-        _ => *limit = Some(guess(sent)),
+        // No picture could meet a limit of zero.
+        _ => *limit = Some(guess(sent)).filter(|&guess| guess > T::from(0)).or(*limit),
+    }
+}
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_guess_is_zero() {
+        let dot = SentImage {
+            id: Digest::of(b""),
+            slot: 0,
+            turn: 0,
+            speaker: Speaker::User,
+            pictures: vec![Embed { format: Format::Png, size: Size::new(2, 1), base64: "AAAA".into() }],
+            redrawn: false,
+            animated: false,
+        };
+        for (complaint, images) in
+            [(Complaint::Pixels { edge: None, area: None }, vec![dot]), (Complaint::Count(None), vec![])]
+        {
+            let (sent, mut lesson) = (Sent { images, ..Sent::default() }, Lesson::default());
+            complaint.remedy(Evidence { sent: &sent, dialect: Dialect::Chat, turn: None, exact: true }, &mut lesson);
+            assert_eq!(lesson, Lesson::default(), "{complaint:?}");
+        }
     }
 }

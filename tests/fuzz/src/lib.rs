@@ -1,0 +1,53 @@
+//! pixgate's parsers, included as source: depending on the crate would instrument every codec and the network stack.
+
+#![expect(dead_code, reason = "the callers of some included items are left out")]
+
+#[path = "../../../src"]
+mod included {
+    pub mod dialect;
+    pub mod digest;
+    pub mod json;
+    pub mod note;
+    pub mod picture;
+    pub mod profile;
+    pub mod rejection;
+    pub mod token;
+    pub(crate) mod yaml;
+
+    pub mod media {
+        /// All but the drawing.
+        pub mod svg {
+            mod css;
+            mod document;
+            #[path = "../../../tests/fuzz/src/fonts.rs"]
+            mod fonts;
+            mod label;
+            mod markup;
+            mod repair;
+            mod source;
+            mod transcript;
+            mod wrap;
+
+            pub use repair::repair;
+            pub use source::is_svg;
+            pub use transcript::transcribe;
+        }
+    }
+}
+
+use std::hash::{DefaultHasher, Hasher};
+
+use fastrand::Rng;
+pub use included::*;
+
+/// The source of a target's other choices. They follow from the input, so that a finding replays and seeds stay plain
+/// files.
+pub fn choices(input: &[u8]) -> Rng {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(input);
+    Rng::with_seed(hasher.finish())
+}
+
+pub fn pick<T>(rng: &mut Rng, options: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> T {
+    rng.choice(options).expect("there are options")
+}

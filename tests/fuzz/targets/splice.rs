@@ -1,0 +1,114 @@
+//! The scanner reads what serde_json reads, and any edits in any dialect leave valid JSON valid.
+//!
+//! Edits that overlap trip a debug assertion in `Patch`.
+
+#![no_main]
+
+use bytes::Bytes;
+use fastrand::Rng;
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use pixgate_fuzz::{
+    choices,
+    dialect::{Dialect, Edit, Slot, Writer, drop_bound_thinking},
+    json::{Document, Fragment, Patch, Value},
+    pick,
+    picture::{Embed, Format, Size},
+};
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+fuzz_target!(|input: &[u8]| {
+    let Ok(document) = Document::scan(Bytes::copy_from_slice(input)) else {
+        return assert!(!is_json(input), "valid JSON was refused");
+    };
+    let is_valid = is_json(input);
+    assert!(is_valid || is_json(&without_strings(&document)), "invalid JSON was accepted");
+    if let Ok(expected) = serde_json::from_slice::<Json>(input) {
+        assert_eq!(tree(document.root()), expected);
+    }
+
+    let mut rng = choices(input);
+    for dialect in Dialect::ALL {
+        let slots = dialect.survey(document.root()).slots;
+        assert!(write(dialect, &slots, Edit::default).is_empty(), "{dialect} wrote without an edit");
+        slots.iter().for_each(|slot| drop((slot.words(), slot.preamble(), slot.tool())));
+
+        let mut patch = write(dialect, &slots, || any_edit(&mut rng));
+        if dialect == Dialect::Anthropic && !slots.is_empty() && rng.bool() {
+            drop_bound_thinking(document.root(), &mut patch);
+        }
+        let is_edited = !patch.is_empty();
+        let output = patch.apply(document.text()).to_vec();
+        assert!(is_edited || output == input);
+        assert!(!is_valid || is_json(&output), "{dialect} wrote {}", String::from_utf8_lossy(&output));
+    }
+});
+
+fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<IgnoredAny>(text).is_ok()
+}
+
+/// The document less what the scanner leaves unchecked: the inside of strings, and a byte order mark.
+fn without_strings(document: &Document) -> Vec<u8> {
+    let (root, mut patch) = (document.root(), Patch::default());
+    for string in root.descendants().chain([root]).filter(|value| value.is_string()) {
+        patch.replace(string.inside(), "");
+    }
+    let text = patch.apply(document.text()).to_vec();
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec()
+}
+
+fn tree(value: Value<'_>) -> Json {
+    if value.is_object() {
+        value.members().map(|(key, member)| (key.text().expect("a key is a string"), tree(member))).collect()
+    } else if value.is_array() {
+        value.items().map(tree).collect()
+    } else {
+        value.text().map_or_else(|| serde_json::from_slice(value.raw()).expect("a scalar is JSON"), Into::into)
+    }
+}
+
+fn write<'a>(dialect: Dialect, slots: &[Slot<'a>], mut edit: impl FnMut() -> Edit) -> Patch {
+    let mut writer = Writer::new(dialect);
+    slots.iter().for_each(|slot| writer.write(slot, &edit()));
+    writer.finish()
+}
+
+/// An image never goes without a trace: where no picture is left, there is text.
+fn any_edit(rng: &mut Rng) -> Edit {
+    let format = pick(rng, [Format::Png, Format::Jpeg]);
+    let picture = Embed { format, size: Size::new(1, 1), base64: "AAAA".into() };
+    let count = pick(rng, [None, Some(0), Some(1), Some(3)]);
+    let text = (count == Some(0) || rng.bool()).then(|| pick(rng, ["[image]", "\"}]\\\n\0é"]).to_owned());
+    Edit { pictures: count.map(|count| vec![picture; count]), text, moved: rng.bool() }
+}
+
+// Changing bytes seldom changes a document's shape without breaking it, so half the mutations move whole values.
+fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let mut rng = Rng::with_seed(seed.into());
+    match rng.bool().then(|| graft(&data[..size], &mut rng)).flatten().filter(|text| text.len() <= max_size) {
+        Some(text) => {
+            data[..text.len()].copy_from_slice(&text);
+            text.len()
+        }
+        None => fuzzer_mutate(data, size, max_size),
+    }
+});
+
+/// Copies a value or a member to another place, or empties a value.
+fn graft(text: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
+    let document = Document::scan(Bytes::copy_from_slice(text)).ok()?;
+    let objects = document.root().descendants().chain([document.root()]);
+    let members: Vec<_> = objects.flat_map(Value::members).collect();
+    let ((key, scion), (_, stock)) = (*rng.choice(&members)?, *rng.choice(&members)?);
+    let mut patch = Patch::default();
+    match (rng.u8(..4), stock.items().last()) {
+        (0, _) => patch.replace(stock.span(), pick(rng, ["null", "{}", "[]", "[ ]", "\"\"", "0"])),
+        (1, _) => patch.replace(stock.span(), scion),
+        (2, Some(last)) => {
+            patch.insert(last.span().end, Fragment::from(",").then(scion.items().next().unwrap_or(scion)))
+        }
+        _ => patch.insert(stock.span().end, Fragment::from(",").then(key).then(":").then(scion)),
+    }
+    Some(patch.apply(document.text()).to_vec())
+}
