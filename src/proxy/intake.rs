@@ -13,7 +13,7 @@ use tokio::{
     runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore},
     task::spawn_blocking,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{failure::Failure, patience::Patient};
@@ -25,11 +25,18 @@ const UNIT: usize = 1 << 20;
 /// How long the rest of a refused body is read, so that a client that is still sending gets to see the answer.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// How long a growing body waits for the budget before it asks for an overdraft as well.
+const OVERDRAFT_AFTER: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub struct Intake {
     pub max_request_bytes: usize,
     budget: Arc<Semaphore>,
     units: usize,
+    /// Bodies of unknown length hold a share while they wait for more, so they could wait for each other for ever. One
+    /// that is being read and one that is being inflated, which may be the same request's, may exceed the budget.
+    reading_overdraft: Arc<Semaphore>,
+    inflating_overdraft: Arc<Semaphore>,
     patience: Duration,
 }
 
@@ -37,13 +44,15 @@ pub struct Intake {
 struct Buffer {
     bytes: Vec<u8>,
     share: Option<OwnedSemaphorePermit>,
+    overdraft: Option<OwnedSemaphorePermit>,
     intake: Intake,
 }
 
 impl Intake {
     pub fn new(max_request_bytes: usize, max_buffered_bytes: usize, patience: Duration) -> Self {
         let units = max_buffered_bytes.div_ceil(UNIT).clamp(1, u32::MAX as usize >> 3);
-        Self { max_request_bytes, budget: Semaphore::new(units).into(), units, patience }
+        let [budget, reading_overdraft, inflating_overdraft] = [units, 1, 1].map(|size| Semaphore::new(size).into());
+        Self { max_request_bytes, budget, units, reading_overdraft, inflating_overdraft, patience }
     }
 
     /// `awaits_continue` tells that the client sends nothing until the body is first read.
@@ -65,7 +74,7 @@ impl Intake {
             if chunk.len() == announced && announced <= UNIT {
                 return Ok(chunk);
             }
-            if let Err(failure) = buffer.make_room(buffer.bytes.len() + chunk.len()).await {
+            if let Err(failure) = buffer.grow(chunk.len(), &self.reading_overdraft).await {
                 discard(body);
                 return Err(failure);
             }
@@ -95,20 +104,33 @@ impl Intake {
     }
 
     fn buffer(&self) -> Buffer {
-        Buffer { bytes: Vec::new(), share: None, intake: self.clone() }
+        Buffer { bytes: Vec::new(), share: None, overdraft: None, intake: self.clone() }
     }
 }
 
 impl Buffer {
+    async fn grow(&mut self, more: usize, overdraft: &Arc<Semaphore>) -> Result<(), Failure> {
+        let overdraw = async {
+            sleep(OVERDRAFT_AFTER).await;
+            overdraft.clone().acquire_owned().await
+        };
+        tokio::select! {
+            biased;
+            room = self.make_room(self.bytes.len() + more) => return room,
+            granted = overdraw => self.overdraft = granted.ok(),
+        }
+        Ok(())
+    }
+
     async fn make_room(&mut self, len: usize) -> Result<(), Failure> {
-        let Intake { max_request_bytes, budget, units, patience } = &self.intake;
+        let Intake { max_request_bytes, budget, units, patience, .. } = &self.intake;
         if len > *max_request_bytes {
             return Err(Failure::TooLarge { limit: *max_request_bytes });
         }
         // A body that is allowed at all gets through alone, even if it is larger than the budget.
         let needed = (len.saturating_sub(1) / UNIT).min(*units);
         let missing = needed.saturating_sub(self.share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits));
-        if missing > 0 {
+        if missing > 0 && self.overdraft.is_none() {
             let waited = timeout(*patience, budget.clone().acquire_many_owned(missing as u32)).await;
             let more = waited.ok().and_then(Result::ok).ok_or(Failure::Busy)?;
             match &mut self.share {
@@ -136,7 +158,8 @@ struct Sink {
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.failure.is_none() {
-            self.failure = self.runtime.block_on(self.buffer.make_room(self.buffer.bytes.len() + bytes.len())).err();
+            let overdraft = self.buffer.intake.inflating_overdraft.clone();
+            self.failure = self.runtime.block_on(self.buffer.grow(bytes.len(), &overdraft)).err();
         }
         if self.failure.is_some() { Err(io::ErrorKind::OutOfMemory.into()) } else { self.buffer.bytes.write(bytes) }
     }

@@ -64,6 +64,18 @@ impl Backend {
         }
     }
 
+    pub async fn clear(&self, shelf: Shelf) -> io::Result<()> {
+        match self {
+            Self::Files(files) => off_thread(files, SWEEP_TIMEOUT, move |files| files.clear(shelf)).await,
+            Self::Redis(redis) => {
+                for (key, _) in redis.index(shelf).await? {
+                    redis.set(key, None).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
     pub async fn sweep(&self) -> io::Result<()> {
         match self {
             Self::Files(files) => off_thread(files, SWEEP_TIMEOUT, Files::sweep).await,

@@ -87,6 +87,11 @@ impl Files {
         Ok(self.list(shelf)?.into_iter().filter_map(|file| Some((file.key?, file.bytes))).collect())
     }
 
+    /// Removes drafts too, which hold part of a value.
+    pub fn clear(&self, shelf: Shelf) -> io::Result<()> {
+        self.list(shelf)?.into_iter().try_for_each(|file| present(fs::remove_file(file.path)).map(drop))
+    }
+
     /// Whether enough has been written to use up the room that the last sweep left. Only one caller is told so.
     pub fn take_sweep_due(&self) -> bool {
         let room = margin(self.retention.quota(Bay::Pictures).min(self.retention.quota(Bay::Descriptions)));

@@ -186,11 +186,12 @@ impl Store {
         Ok(Usage { entries: index.len() as u64, bytes: index.iter().map(|(_, bytes)| bytes).sum() })
     }
 
+    /// Empties the backend's shelf. What a process has in memory stays there.
     pub async fn clear(&self, shelf: Shelf) -> io::Result<()> {
-        for (key, _) in self.index(shelf).await? {
-            self.set(key, None).await?;
+        match &self.0.backend {
+            Some(backend) => backend.clear(shelf).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Evicts what is over its quota or too old, now and from time to time. It never returns.

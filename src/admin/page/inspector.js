@@ -115,7 +115,7 @@ function showRequests(lines) {
 function requestRow(line) {
   const time = make("span", "faint end", new Date(line.time).toLocaleTimeString());
   if (!hasImages(line)) {
-    const what = line.upstream ? `${count(line.requests, "request")} without images` : `${number(line.requests)} refused`;
+    const what = `${count(line.requests, "request")} ${line.upstream ? "without images" : "sent nowhere"}`;
     return make("li", "", make("div", "faint", make("span", "row", what, time), outcome(line)));
   }
   const title = make("span", "row", modelName(line.images.model), time);
@@ -151,7 +151,7 @@ async function select(line, focus) {
   selected = line;
   const report = /** @type {Report | null} */ (await read(`requests/${line.id}`));
   if (selected !== line) return;
-  part("detail").replaceChildren(report ? heading(line, report) : make("p", "faint", "This request is no longer kept."));
+  part("detail").replaceChildren(report ? heading(line, report) : make("p", "faint", "It is no longer kept."));
   if (report) showImages(line, report, report.images.length);
 }
 
@@ -161,7 +161,7 @@ function heading(line, report) {
   const all = Object.values(verdicts).reduce((sum, more) => sum + more, 0);
   const dropped = verdicts.dropped ?? 0;
   const remarks = [
-    report.recovered.length > 0 && `The provider refused it (${report.recovered.join(", ")}), and took it once changed.`,
+    report.recovered.length > 0 && `Refused at first (${report.recovered.join(", ")}), and accepted once changed.`,
     cut_moved && `The history's cut moved: ${count(dropped, "image")} now dropped, which breaks the prompt cache once.`,
     !cut_moved && dropped > 0 && `${count(dropped, "image")} dropped from the history.`,
     all > report.images.length && `Only the newest ${number(report.images.length)} of ${number(all)} images are kept.`,
@@ -202,7 +202,8 @@ function imageCard(image, url) {
   const { handle, verdict, reason, moved, original, sent, text } = image;
   const why = `${reason ?? MEANINGS[verdict] ?? ""}${moved ? "; moved to user content" : ""}`;
   const isLink = original.bytes === 0 && !text && sent.length === 0;
-  const got = sent.length > 1 ? `${sent.length} tiles · ${bytes(sent.reduce((sum, tile) => sum + tile.bytes, 0))}` : "";
+  const weight = sent.reduce((sum, tile) => sum + tile.bytes, 0);
+  const shown = sent.length > 1 ? `${sent.length} tiles · ${bytes(weight)}` : sent.map(measure).join();
   const note = text === null ? null : make("pre", "", text);
   if (note) note.dir = "auto";
 
@@ -215,7 +216,7 @@ function imageCard(image, url) {
   const after = make(
     "figure",
     "",
-    caption("Sent", got || (sent[0] ? measure(sent[0]) : isLink ? "the same link" : "text"), image.tokens_after),
+    caption("Sent", shown || (isLink ? "the same link" : "text"), image.tokens_after),
     sent.length > 0 && pictures(sent.map((_, tile) => `${url}/sent/${tile}`), "What was sent", "Not kept"),
     note,
   );
@@ -246,8 +247,8 @@ function caption(name, facts, tokens) {
 /** @param {Line} line */
 function outcome({ upstream, status, added_ms }, more = "") {
   const code = make("span", status >= 400 ? "failed" : "", status === 101 ? "WebSocket" : String(status));
-  const added = added_ms < 1000 ? `${added_ms.toFixed(added_ms < 10 ? 1 : 0)} ms` : `${(added_ms / 1000).toFixed(1)} s`;
-  return make("span", "faint", `${upstream || "pixgate"} · `, code, ` · +${added}${more}`);
+  const [amount, unit] = added_ms < 1000 ? [added_ms, "ms"] : [added_ms / 1000, "s"];
+  return make("span", "faint", `${upstream || "pixgate"} · `, code, ` · +${amount.toFixed(amount < 10 ? 1 : 0)} ${unit}${more}`);
 }
 
 /** @param {Summary} summary */
