@@ -1,1 +1,154 @@
+use super::*;
+use crate::plan::Unsupported;
 
+fn load(file: &str, variables: &[(&str, &str)]) -> anyhow::Result<Loaded> {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Sources { file: Some(("config.yaml".into(), file.to_owned())), variables, flags: Vec::new() }.load()
+}
+
+fn mistake(file: &str) -> String {
+    load(file, &[]).err().unwrap_or_else(|| panic!("accepted: {file}")).to_string()
+}
+
+const EXAMPLE: &str = include_str!("../../config.example.yaml");
+
+#[test]
+fn the_example_has_every_key_at_its_default() {
+    let loaded = load(EXAMPLE, &[]).unwrap();
+    assert!(loaded.config == Config::default() && loaded.warnings.is_empty());
+    let written = crate::yaml::Yaml::parse(EXAMPLE).unwrap().lines;
+    for (key, _) in environment::keys() {
+        assert!(written.contains_key(&key), "{key}");
+    }
+}
+
+#[test]
+fn the_examples_samples_work() {
+    let uncommented = EXAMPLE.replace("\n  # ", "\n  ");
+    let Loaded { config, warnings, .. } = load(&uncommented, &[]).unwrap();
+    assert_eq!((config.upstreams.len(), config.models.len(), warnings.len()), (3, 2, 0));
+}
+
+#[test]
+fn flags_beat_variables_which_beat_the_file() {
+    let sources = Sources {
+        file: Some(("f".into(), "listen: 127.0.0.1:1\nvision: {max_tiles: 2, tile_dense: true}".into())),
+        variables: vec![
+            ("PIXGATE_LISTEN".into(), "127.0.0.1:2".into()),
+            ("PIXGATE_VISION_MAX_TILES".into(), "3".into()),
+        ],
+        flags: vec![("listen", "127.0.0.1:3".into())],
+    };
+    let Config { listen, vision, .. } = sources.load().unwrap().config;
+    assert_eq!((&*listen, vision.max_tiles.get(), vision.tile_dense), ("127.0.0.1:3", 3, true));
+}
+
+#[test]
+fn every_kind_of_setting_has_a_variable() {
+    let variables = [
+        ("PIXGATE_AUXILIARY_VISION_API_KEY", "007"),
+        ("PIXGATE_VISION_KEEP_DIMENSIONS", "a, b"),
+        ("PIXGATE_VISION_KEEP_ORIGINALS", "2h"),
+        ("PIXGATE_VISION_REPLAY_RECENT_IMAGES", "3"),
+        ("PIXGATE_MODELS", "{m: {vision: {unsupported_formats: omit}}}"),
+        ("PIXGATE_PORT", "tcp://10.0.0.1:7494"),
+        ("PIXGATE_UPSTRAEM", "x"),
+    ];
+    let Loaded { config, warnings, .. } = load("", &variables).unwrap();
+    assert_eq!(config.auxiliary.vision.api_key.as_deref(), Some("007"));
+    assert_eq!(config.vision.keep_dimensions, ["a", "b"]);
+    assert_eq!((config.vision.keep_originals, config.vision.replay_recent_images), (Period::seconds(7200), Some(3)));
+    assert_eq!(config.models["m"].unsupported_formats, Some(Unsupported::Omit));
+    assert_eq!(warnings, ["PIXGATE_UPSTRAEM is no setting; did you mean PIXGATE_UPSTREAM?"]);
+    let error = load("", &[("PIXGATE_VISION_TILE_DENSE", "maybe")]).err().unwrap().to_string();
+    assert!(error.starts_with("PIXGATE_VISION_TILE_DENSE: ") && error.ends_with("true or false"), "{error}");
+}
+
+#[test]
+fn a_hermes_config_works_with_one_warning() {
+    let file = "model: {default: m}\nterminal: {backend: local}\nagent: {max_turns: 9, image_input_mode: text}\n\
+        auxiliary:\n  vision: {provider: auto, model: '', base_url: '', api_key: '', download_timeout: 30}\n  web_extract: {timeout: 1}\n";
+    let Loaded { config, warnings, .. } = load(file, &[]).unwrap();
+    assert!(config.agent.image_input_mode == Mode::Text && config.auxiliary == Auxiliary::default());
+    assert!(warnings.len() == 1 && warnings[0].contains("agent.max_turns"), "{warnings:?}");
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line_and_cure() {
+    for (file, expected) in [
+        (
+            "vision:\n  embed_target_byts: 5",
+            "line 2: vision.embed_target_byts: there is no such key; did you mean embed_target_bytes?",
+        ),
+        ("\nupsteam: x", "line 2: upsteam: there is no such key; did you mean upstream?"),
+        (
+            "models:\n  gpt-4.1:\n    support_vision: true",
+            "line 3: models.gpt-4.1.support_vision: there is no such key; did you",
+        ),
+        ("max_tiles: 1", "line 1: max_tiles: this key is in the wrong section; it is vision.max_tiles"),
+        ("vision.max_tiles: 1", "line 1: vision.max_tiles: write a dotted key as sections"),
+        ("limits: {speed: 1}", "limits.speed: there is no such key; the keys here are client_timeout"),
+        (
+            "agent:\n  image_input_mode: pixels",
+            "line 2: agent.image_input_mode: unknown variant `pixels`, expected one of `auto`, `native`",
+        ),
+        ("vision:\n  max_tiles: 0", "expected a whole number above 0"),
+        ("upstreams:\n  a: {url: 'localhost:80'}", "line 2: upstreams.a.url: expected a URL that starts with http"),
+        ("upstreams:\n  a: {url: 'http://a', profile: lama.cpp}", "did you mean llama.cpp?"),
+        ("upstream: [\n", "config.yaml, line 2: not valid YAML"),
+        ("listen: 127.0.0.1:1\nlisten: 127.0.0.1:2", "line 2"),
+    ] {
+        assert!(mistake(file).contains(expected), "{}", mistake(file));
+    }
+}
+
+#[test]
+fn no_mistake_echoes_a_secret() {
+    for file in [
+        "auxiliary:\n  vision: sk-hush",
+        "auxiliary:\n  vision: {timeout: sk-hush, api: sk-hush}",
+        "auxiliary:\n  vision: {provider: sk-hush}",
+        "auxiliary:\n  vision: {api_key: \"sk-hush}",
+        "access: sk-hush",
+        "access: {token: sk-hush/}",
+        "upstream: https://user:sk-hush@host",
+        "upstreams: {a: 'https://host/?key=sk-hush'}",
+        "store: postgres://user:sk-hush@host",
+    ] {
+        assert!(!mistake(file).contains("hush"), "{}", mistake(file));
+    }
+}
+
+#[test]
+fn a_bad_replay_setting_counts_as_zero() {
+    for setting in ["-1", "many", "2.5", "true"] {
+        let Loaded { config, warnings, .. } =
+            load(&format!("vision: {{replay_recent_images: {setting}}}"), &[]).unwrap();
+        assert_eq!((config.vision.replay_recent_images, warnings.len()), (Some(0), 1));
+    }
+}
+
+#[test]
+fn text_is_read_as_editors_save_it() {
+    let utf16 = |marked: &str| marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    for bytes in [
+        "a: é\r\n".into(),
+        "\u{feff}a: é\r\n".into(),
+        b"a: \xe9\r\n".to_vec(),
+        utf16("\u{feff}a: é\r\n"),
+        utf16("a: é\r\n"),
+    ] {
+        assert_eq!(decode_text(&bytes), "a: é\r\n");
+    }
+}
+
+#[test]
+fn a_usual_key_variable_goes_with_the_host_or_the_name_and_not_the_profile() {
+    let config =
+        load("upstreams: {mine: {url: 'http://a', profile: openai}, gpt: {url: 'https://api.openai.com/v1'}}", &[])
+            .unwrap()
+            .config;
+    let upstreams = config.known_upstreams().unwrap();
+    assert!(upstreams["mine"].key_variables().is_empty());
+    assert_eq!(upstreams["gpt"].key_variables(), ["OPENAI_API_KEY"]);
+}

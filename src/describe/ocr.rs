@@ -1,7 +1,7 @@
 //! Reads the text in a picture with the `tesseract` program, where it is installed.
 
 use std::{
-    env, io,
+    io,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -17,8 +17,7 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn find_tesseract() -> Option<PathBuf> {
-    let name = format!("tesseract{}", env::consts::EXE_SUFFIX);
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(&name)).find(|path| path.is_file())
+    which::which("tesseract").ok()
 }
 
 /// Nothing is paid by the pixel here. Tesseract only ever parses what pixgate wrote, flat and upright.

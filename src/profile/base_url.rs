@@ -40,6 +40,11 @@ impl BaseUrl {
 
     /// The part of the base and the part of `path` that together name the resource.
     fn split_for<'a>(&'a self, path: &'a str, dialect: Option<Dialect>) -> (&'a str, &'a str) {
+        // An SDK that adds the version itself, given a base URL that has it already.
+        let path = path
+            .strip_prefix("/v1")
+            .filter(|rest| rest.split('/').nth(1).is_some_and(is_version) && rest.starts_with('/'))
+            .unwrap_or(path);
         if strip_segments(path, &self.path).is_some() {
             return ("", path);
         }

@@ -2,4 +2,20 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in its helpers")]
 
-pub mod support;
+mod support;
+
+mod admin;
+mod attach;
+mod commands;
+mod describe;
+mod history;
+mod images;
+mod mcp;
+mod operations;
+mod recovery;
+mod redis;
+mod relay;
+mod run;
+mod snapshots;
+mod tls;
+mod websocket;

@@ -1,7 +1,7 @@
-// @ts-check
+// The launcher fills these in.
+const settings = /** @type {Settings} */ (JSON.parse("SETTINGS"));
+
 /**
- * The launcher puts `settings` above this text.
- *
  * @typedef {{ routes: Record<string, string | null>, server: { name: string, config: object } | null }} Settings
  * @typedef {{ provider: string, baseUrl: string, input: string[] }} Model
  * @typedef {{ modelRegistry: { getAll(): Model[] } }} Session

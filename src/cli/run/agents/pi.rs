@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Context, Plan};
-use crate::cli::run::context::{McpServer, members};
+use crate::{
+    cli::run::context::{McpServer, members},
+    json::quote,
+};
 
 const EXTENSION: &str = include_str!("pi.js");
 
@@ -42,7 +45,8 @@ pub fn plan(context: &Context, plan: &mut Plan) {
     }
 
     let settings = json!({ "routes": routes, "server": context.mcp.as_ref().map(mcp_server) });
-    let path = plan.add_file(context, "pixgate.js", format!("const settings = {settings};\n{EXTENSION}"));
+    let extension = EXTENSION.replacen(r#""SETTINGS""#, &quote(&settings.to_string()), 1);
+    let path = plan.add_file(context, "pixgate.js", extension);
     // Last, since pi takes a subcommand only as its first argument.
     plan.insert_args(context.options().len(), ["--extension".to_owned(), path]);
 }

@@ -222,8 +222,8 @@ fn pi_gets_an_extension_that_maps_each_base_url_to_its_own_route() {
     let models = r#"{"providers": {"mine": {"models": [{"id": "m", "baseUrl": "https://gateway.test/v1"}]}}}"#;
     let plan = User { files: &[(".pi/agent/models.json", models)], ..User::default() }.runs("pi -p -- hello");
     assert_eq!(plan.args, ["-p", "--extension", plan.files[0].0.to_str().unwrap(), "--", "hello"]);
-    let first_line = plan.files[0].1.lines().next().unwrap();
-    let settings = json_of(first_line.trim_start_matches("const settings = ").trim_end_matches(';'));
+    let literal = plan.files[0].1.split_once("JSON.parse(").unwrap().1.split_once("));").unwrap().0;
+    let settings = json_of(json_of(literal).as_str().unwrap());
     assert_eq!(behind(plan, |_| settings["routes"][GATEWAY].clone()).unwrap(), GATEWAY);
 }
 
