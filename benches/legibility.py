@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Measures how many of a page's figures OCR can still read after pixgate has fitted it.
 
-Prints the table of docs/legibility.md. Needs Pillow, tesseract, the DejaVu fonts, and the binary named by $PIXGATE.
+Prints the table of docs/legibility.md.
 """
 
 import argparse

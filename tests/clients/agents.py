@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,9 +22,22 @@ REGION = (200, 160, 1400, 860)
 
 
 def check(case: Case) -> str:
-    script = zoom_in if case.zooms else partial(read_screenshot, case.tool)
+    if case.compresses:
+        # An edited body goes on uncompressed, so only a turn without the picture shows how the agent sends.
+        upstream = take_turn(replace(case, command=case.command.partition(" --image")[0]))
+        require({request.transport for request in upstream.requests} == {"zstd"}, "the agent did not use zstd")
+    upstream = take_turn(case)
+    transports = {request.transport for request in upstream.requests if request.pictures}
+    require(transports == {case.transport}, f"pictures arrived over {transports or 'nothing'}")
+    if case.zooms:
+        return check_zoom(upstream)
+    return "; ".join({rig.require_rendition(picture, screenshot()[0]) for picture in upstream.pictures})
+
+
+def take_turn(case: Case) -> Provider:
+    """Returns the provider, with its record, once the agent has shown the answer."""
     with (
-        provider.serve(script, websocket=case.transport == "websocket") as upstream,
+        provider.serve(Model(case.tool, case.zooms).reply, websocket=case.transport == "websocket") as upstream,
         provider.serve() as bystander,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
     ):
@@ -31,17 +45,17 @@ def check(case: Case) -> str:
     require(not upstream.refusals, f"the provider refused: {upstream.refusals}")
     require(not bystander.requests, "a request went to a host that it was not meant for")
     require(provider.ANSWER in output, f"the answer was not shown:\n{output}")
-    require(upstream.pictures, f"no picture arrived:\n{output}")
     for request in upstream.requests:
         require(any(KEY in value for value in request.headers.values()), f"{request.path} came without the key")
-        require(not request.pictures or request.transport == case.transport, f"it came over {request.transport}")
-    if case.zooms:
-        return check_zoom(upstream)
-    return "; ".join({rig.require_rendition(picture, screenshot()[0]) for picture in upstream.pictures})
+    return upstream
 
 
 def check_zoom(upstream: Provider) -> str:
-    crop, wanted = upstream.pictures[-1], screenshot()[0].crop(REGION)
+    """The region is in the pixels of what pixgate was sent, which some agents have shrunk themselves."""
+    note = re.search(r"\[image img_\w+: \D*(\d+)x(\d+)", json.dumps([request.body for request in upstream.requests]))
+    if not note:
+        raise rig.CheckError("no note gave the original's size")
+    crop, wanted = upstream.pictures[-1], screenshot()[0].resize((int(note[1]), int(note[2]))).crop(REGION)
     require(crop.pixels.size == wanted.size, f"the last picture is {crop.pixels.size}, not the region at full size")
     return f"zoomed to {rig.require_rendition(crop, wanted)}"
 
@@ -79,36 +93,27 @@ def screenshot() -> tuple[Image.Image, bytes]:
     return image, rig.encode(image, "PNG", compress_level=1)
 
 
-def read_screenshot(tool: ToolCall | None, request: Request) -> Reply:
-    """A model that opens the screenshot with the agent's own tool, once."""
-    if tool and offers(request, tool.name) and not has_tool_result(request):
-        return tool
-    return provider.ANSWER
+@dataclass
+class Model:
+    """Opens the screenshot with the agent's tool and zooms into it, once each if asked to, and then answers."""
 
+    tool: ToolCall | None
+    zooms: bool
 
-def zoom_in(request: Request) -> Reply:
-    """A model that takes the handle from pixgate's note and asks for a region of that image."""
-    handle = re.search(r"\bimg_[0-9a-f]{12,}", json.dumps(request.body))
-    if not handle or has_tool_result(request):
+    def reply(self, request: Request) -> Reply:
+        # A request without tools is for a title or the like.
+        offered = {str(entry.get("name")) for entry in provider.objects(request.body.get("tools"))}
+        if self.tool and self.tool.name in offered:
+            call, self.tool = self.tool, None
+            return call
+        handle = re.search(r"\[image (img_[0-9a-f]{12,})", json.dumps(request.body))
+        if self.zooms and offered and handle:
+            self.zooms = False
+            arguments = {"image_url": handle[1], "question": "What does the code say?", "region": REGION}
+            for name in offered & {"mcp__pixgate__vision_analyze", "pixgate_vision_analyze"}:
+                return ToolCall(name, arguments)
+            return ToolCall("vision_analyze", arguments, namespace="mcp__pixgate")
         return provider.ANSWER
-    arguments = {"image_url": handle[0], "question": "What does the code say?", "region": REGION}
-    for name in ("mcp__pixgate__vision_analyze", "pixgate_vision_analyze"):
-        if offers(request, name):
-            return ToolCall(name, arguments)
-    return ToolCall("vision_analyze", arguments, namespace="mcp__pixgate")
-
-
-def offers(request: Request, tool: str) -> bool:
-    return any(entry.get("name") == tool for entry in provider.objects(request.body.get("tools")))
-
-
-def has_tool_result(request: Request) -> bool:
-    return any(
-        part.get("type") in ("function_call_output", "tool_result")
-        or part.get("role") == "tool"
-        or "functionResponse" in part
-        for part in provider.objects([value for key, value in request.body.items() if key != "tools"])
-    )
 
 
 def select(wanted: list[str]) -> dict[str, Case]:

@@ -19,6 +19,7 @@ class Case:
     files: dict[str, str] = field(default_factory=dict)  # under HOME
     transport: str = "http"
     tool: ToolCall | None = None  # how the model opens the screenshot, if it is not attached
+    compresses: bool = False
     zooms: bool = False
 
 
@@ -51,6 +52,8 @@ model_provider = "mine"
 model_providers.mine = { name = "Mine", base_url = "{provider}/v1", env_key = "MY_KEY" }
 """
 
+# Claude Code silently skips an `@file` of this size.
+CLAUDE_READ = ToolCall("Read", {"file_path": SCREENSHOT})
 CLAUDE_KEY = {"ANTHROPIC_API_KEY": f"sk-ant-{KEY}", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
 OPENCODE = f"opencode run Look. --file {SCREENSHOT} --model"
@@ -78,7 +81,7 @@ def hermes_config(**model: str) -> dict[str, str]:
 CASES = {
     "codex-websocket": Case(f"-- {CODEX}", CODEX_KEY, standing_in_for("openai", "/v1"), transport="websocket"),
     "codex-http": Case("--upstream {provider}/v1 -- " + CODEX, CODEX_KEY),
-    "codex-chatgpt": Case(f"-- {CODEX}", files=CODEX_LOGIN, transport="zstd"),
+    "codex-chatgpt": Case(f"-- {CODEX}", files=CODEX_LOGIN, compresses=True),
     "codex-own-provider": Case(
         "--upstream {bystander} -- " + CODEX, {"MY_KEY": KEY}, {".codex/config.toml": CODEX_OWN_PROVIDER}
     ),
@@ -88,12 +91,19 @@ CASES = {
         transport="websocket",
         zooms=True,
     ),
-    "claude-attached": Case(f"-- claude --print @{SCREENSHOT}", CLAUDE_KEY, standing_in_for("anthropic")),
+    "claude-key": Case("-- claude --print Look.", CLAUDE_KEY, standing_in_for("anthropic"), tool=CLAUDE_READ),
     "claude-settings": Case(
         "-- claude --print Look.",
         CLAUDE_KEY | {"ANTHROPIC_BASE_URL": "{bystander}"},
         {".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": "{provider}/gateway"}})},
-        tool=ToolCall("Read", {"file_path": SCREENSHOT}),
+        tool=CLAUDE_READ,
+    ),
+    "claude-mcp": Case(
+        "--mcp -- claude --print Look. --allowedTools mcp__pixgate",
+        CLAUDE_KEY | {"ENABLE_TOOL_SEARCH": "false"},
+        standing_in_for("anthropic"),
+        tool=CLAUDE_READ,
+        zooms=True,
     ),
     "opencode-openai": Case(
         f"-- {OPENCODE} openai/gpt-5.5", OPENCODE_OFFLINE | {"OPENAI_API_KEY": KEY}, standing_in_for("openai", "/v1")
@@ -114,6 +124,12 @@ CASES = {
         OPENCODE_OFFLINE | {"MY_URL": "{provider}", "MY_KEY": KEY},
         {"project/opencode.jsonc": OPENCODE_OWN_PROVIDER},
     ),
+    "opencode-mcp": Case(
+        f"--mcp -- {OPENCODE} openai/gpt-5.5",
+        OPENCODE_OFFLINE | {"OPENAI_API_KEY": KEY},
+        standing_in_for("openai", "/v1"),
+        zooms=True,
+    ),
     "gemini-key": Case(
         "-- gemini --skip-trust --model gemini-3.1-pro-preview --prompt Look.",
         {"GEMINI_API_KEY": KEY},
@@ -127,6 +143,9 @@ CASES = {
     ),
     "pi-own-provider": Case(
         f"-- {PI} mine/local", files={".pi/agent/models.json": json.dumps({"providers": {"mine": PI_OWN_PROVIDER}})}
+    ),
+    "pi-mcp": Case(
+        f"--mcp -- {PI} openai/gpt-5.5", {"OPENAI_API_KEY": KEY}, standing_in_for("openai", "/v1"), zooms=True
     ),
     "hermes-openai": Case(
         f"-- {HERMES}", {"OPENAI_API_KEY": KEY}, hermes_config(provider="openai-api") | standing_in_for("openai", "/v1")

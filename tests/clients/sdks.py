@@ -1,5 +1,6 @@
-"""The official Python SDKs, pointed at `pixgate serve` by their environment variables alone."""
+"""The official Python SDKs: two pointed at `pixgate serve` by their variables alone, and MCP's at `pixgate mcp`."""
 
+import asyncio
 import base64
 import os
 import socket
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import anthropic
+import mcp
 import openai
 from PIL import Image
 
@@ -85,6 +87,22 @@ def check(ask: Ask) -> str:
     return "; ".join(map(rig.require_rendition, upstream.pictures, (file.looks for file in files)))
 
 
+async def zoom() -> str:
+    desktop, region = rig.screenshot(), (200, 160, 1400, 860)
+    with tempfile.TemporaryDirectory() as home:
+        desktop.save(Path(home, "desktop.png"), compress_level=1)
+        environment = rig.fresh_environment(Path(home))
+        server = mcp.StdioServerParameters(command=rig.PIXGATE, args=["mcp"], env=environment, cwd=home)
+        async with mcp.Client(server) as client:
+            names = [tool.name for tool in (await client.list_tools()).tools]
+            arguments = {"image_url": "desktop.png", "question": "What does the code say?", "region": region}
+            result = await client.call_tool("vision_analyze", arguments)
+    require(names == ["vision_analyze"], f"the tools are {names}")
+    pictures = [provider.check_image(part.mime_type, part.data) for part in result.content if part.type == "image"]
+    require([picture.pixels.size for picture in pictures] == [(1200, 700)], f"the result is {str(result)[:500]}")
+    return rig.require_rendition(pictures[0], desktop.crop(region))
+
+
 @cache
 def attachments() -> list[Attachment]:
     svg = (
@@ -120,11 +138,12 @@ def pixgate(upstream: str) -> Iterator[str]:
     """The proxy on its default port, which is free in this network namespace."""
     with tempfile.TemporaryDirectory() as home:
         command = [rig.PIXGATE, "serve", "--upstream", upstream]
-        with subprocess.Popen(command, env=rig.fresh_environment(Path(home)), stdout=subprocess.DEVNULL) as process:
+        environment, log = rig.fresh_environment(Path(home)), Path(home, "log")
+        with log.open("w") as file, subprocess.Popen(command, env=environment, stderr=file) as process:
             try:
                 deadline = time.monotonic() + 30
                 while not is_listening():
-                    require(process.poll() is None and time.monotonic() < deadline, "pixgate did not start")
+                    require(process.poll() is None and time.monotonic() < deadline, f"no proxy: {log.read_text()}")
                     time.sleep(0.05)
                 yield f"http://127.0.0.1:{PORT}"
             finally:
@@ -138,4 +157,5 @@ def is_listening() -> bool:
 
 if __name__ == "__main__":
     sdks = {"openai-chat": ask_chat, "openai-responses": ask_responses, "anthropic": ask_messages}
-    rig.run_checks({name: partial(check, ask) for name, ask in sdks.items()})
+    checks: dict[str, Callable[[], str]] = {name: partial(check, ask) for name, ask in sdks.items()}
+    rig.run_checks(checks | {"mcp": lambda: asyncio.run(zoom())})
