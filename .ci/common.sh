@@ -12,6 +12,10 @@ fail() {
     exit 2
 }
 
+require_binary() {
+    [[ -x $pixgate ]] || fail "$pixgate does not exist; build it, or set PIXGATE"
+}
+
 # once FOLDER VERSION COMMAND...: runs the command unless that folder of the tools already holds that version.
 once() {
     local stamp=$tools/$1/.installed version=$2
@@ -44,7 +48,13 @@ install_requirements() {
 
 # install_node FOLDER PACKAGE...
 install_node() {
-    once "$1" "${*:2}" npm install --prefix "$tools/$1" --no-audit --no-fund --loglevel error "${@:2}"
+    once "$1" "${*:2}" npm_install "$tools/$1" "${@:2}"
+}
+
+# Agents' install scripts start the agent, so they too get no network and a home of their own.
+npm_install() {
+    npm install --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error "${@:2}"
+    isolated HOME="$1/home" npm rebuild --prefix "$1" --loglevel error
 }
 
 # install_conda FOLDER PACKAGE...
@@ -58,6 +68,5 @@ install_conda() {
 isolated() {
     local namespaces=(--net --mount)
     [[ $EUID -eq 0 ]] || namespaces+=(--map-root-user)
-    [[ -x $pixgate ]] || fail "$pixgate does not exist; build it, or set PIXGATE"
     unshare "${namespaces[@]}" env -i PATH="$PATH" LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PIXGATE="$pixgate" "$@"
 }

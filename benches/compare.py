@@ -94,7 +94,9 @@ def throughput(_provider: Server, _: argparse.Namespace) -> None:
         for start in (stand.nginx, stand.pixgate):
             with start(provider) as server:
                 url = f"http://127.0.0.1:{server.port}{stand.PATH}"
-                output = subprocess.check_output(["wrk", "-t1", "-c64", "-d5", "--latency", "-s", script, url], text=True)
+                output = subprocess.check_output(
+                    ["wrk", "-t1", "-c64", "-d5", "--latency", "-s", script, url], text=True
+                )
             if "Non-2xx" in output or "Socket errors" in output:
                 raise SystemExit(output)
             rate, slow = re.findall(r"Requests/sec:\s*(\d+)", output)[0], re.findall(r"99%\s*(\S+)", output)[0]
@@ -133,15 +135,29 @@ def savings(_provider: Server, _: argparse.Namespace) -> None:
     shots = [picture(screenshot(seed)) for seed in range(50)]
     table("50 turns, a new screenshot on each", "Bytes sent in all", "Image tokens in all, estimated")
     with tempfile.TemporaryDirectory() as home:
-        for name, settings in (("pixgate", {}), ("With `replay_recent_images: 3`", {"VISION_REPLAY_RECENT_IMAGES": "3"})):
+        for name, settings in (
+            ("pixgate", {}),
+            ("With `replay_recent_images: 3`", {"VISION_REPLAY_RECENT_IMAGES": "3"}),
+        ):
             environment = {"HOME": home} | {f"PIXGATE_{key}": value for key, value in settings.items()}
             command = [stand.binary(), "rewrite", "--json", "-"]
-            runs = (subprocess.run(command, input=body(shots[:turn]), env=environment, capture_output=True, check=True) for turn in range(1, 51))
+            runs = (
+                subprocess.run(command, input=body(shots[:turn]), env=environment, capture_output=True, check=True)
+                for turn in range(1, 51)
+            )
             reports = [json.loads(run.stderr) for run in runs]
             images = [image for report in reports for image in report["images"]]
             if not settings:
-                row("Direct", size(sum(report["bytes_in"] for report in reports)), f"{sum(image['tokens_before'] for image in images):,}")
-            row(name, size(sum(report["bytes_out"] for report in reports)), f"{sum(image['tokens_after'] for image in images):,}")
+                row(
+                    "Direct",
+                    size(sum(report["bytes_in"] for report in reports)),
+                    f"{sum(image['tokens_before'] for image in images):,}",
+                )
+            row(
+                name,
+                size(sum(report["bytes_out"] for report in reports)),
+                f"{sum(image['tokens_after'] for image in images):,}",
+            )
 
 
 def medians(contenders: Sequence[Callable[[], float]], rounds: int) -> list[float]:

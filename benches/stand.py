@@ -27,7 +27,10 @@ server {{
     listen 127.0.0.1:{port} backlog=4096;
     client_max_body_size 0;
     client_body_buffer_size 256m;
-    location / {{ proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }}
+    proxy_http_version 1.1;
+    proxy_set_header Connection "";
+    proxy_buffering off;
+    location / {{ proxy_pass http://provider; }}
 }}"""
 NGINX_PROVIDER = "server {{ listen 127.0.0.1:{port}; location / {{ return 200 '{{}}'; }} }}"
 NGINX_FRAME = """daemon off; master_process off; worker_rlimit_nofile 8192; pid nginx.pid; error_log stderr;
@@ -115,7 +118,9 @@ def converse(connection: socket.socket) -> None:
                 start = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % len(REPLY)
                 connection.sendall(start + REPLY)
                 continue
-            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
+            connection.sendall(
+                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+            )
             for _ in range(int(head[1]["x-events"])):
                 time.sleep(0.002)
                 event = b"data: %d\n\n" % time.monotonic_ns()

@@ -155,12 +155,16 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: ", self.upstream, self.model.escape_debug())?;
-        let counts: Vec<_> = self.counts().map(|(verdict, count)| format!("{count} {}", verdict.name())).collect();
+        let last_omitted = self.images.iter().rfind(|image| image.verdict == Verdict::Omitted);
+        let counted = |(verdict, count): (Verdict, usize)| {
+            match last_omitted.and_then(|image| image.reason.as_ref()).filter(|_| verdict == Verdict::Omitted) {
+                Some(reason) if count > 1 => format!("{count} omitted (the last: {reason})"),
+                Some(reason) => format!("1 omitted ({reason})"),
+                None => format!("{count} {}", verdict.name()),
+            }
+        };
+        let counts: Vec<_> = self.counts().map(counted).collect();
         f.write_str(if counts.is_empty() { "no images".to_owned() } else { counts.join(", ") }.as_str())?;
-        let omitted = self.images.iter().rfind(|image| image.verdict == Verdict::Omitted);
-        if let Some(reason) = omitted.and_then(|image| image.reason.as_ref()) {
-            write!(f, " ({reason})")?;
-        }
         write!(f, "; {} -> {}", ByteCount(self.bytes_in as u64), ByteCount(self.bytes_out as u64))?;
         match self.tokens_saved() {
             0 => {}

@@ -1,11 +1,13 @@
 //! Outgoing HTTP: pooled connections, TLS, and the way through a corporate proxy.
 
+mod account;
 mod body;
 mod connect;
 mod fetch;
+mod lanes;
 mod roots;
 
-use std::{error::Error, fmt, iter, path::Path, sync::Arc, time::Duration};
+use std::{error::Error, fmt, iter, path::Path, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
@@ -16,11 +18,13 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 
+pub use account::{Account, query_key};
 pub use body::Body;
 pub use fetch::{FetchError, FetchSettings, Fetcher};
+pub use lanes::Lanes;
 
 use self::connect::Connector;
-use crate::{dialect::Dialect, json::Fragment, profile::Upstream};
+use crate::json::Fragment;
 
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -31,39 +35,25 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(12);
 /// The most that is read of an answer to a request of pixgate's own.
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 
-/// The headers by which providers know and bill a client.
-const CREDENTIAL_HEADERS: [&str; 12] = [
-    "authorization",
-    "x-api-key",
-    "api-key",
-    "x-goog-api-key",
-    "x-goog-user-project",
-    "chatgpt-account-id",
-    "openai-organization",
-    "openai-project",
-    "anthropic-version",
-    "anthropic-beta",
-    "originator",
-    "user-agent",
-];
-
 #[derive(Clone)]
 pub struct Client {
     pooled: legacy::Client<Connector, Body>,
     /// HTTP/1.1 alone, which upgrades need.
     upgrading: legacy::Client<Connector, Body>,
+    connector: Connector,
     tls: rustls::ClientConfig,
 }
 
 impl Client {
     pub fn new(ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let tls = roots::tls_config(ca_file)?;
-        let (negotiating, http1) = Connector::pair(tls.clone())?;
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_TIMEOUT);
-        // These find a dead HTTP/2 connection, which would take every stream on it along in silence.
-        builder.http2_keep_alive_interval(Duration::from_secs(60)).http2_keep_alive_timeout(Duration::from_secs(30));
-        Ok(Self { pooled: builder.build(negotiating), upgrading: builder.pool_max_idle_per_host(0).build(http1), tls })
+        let (connector, http1) = Connector::pair(tls.clone())?;
+        let upgrading = builder().pool_max_idle_per_host(0).build(http1);
+        Ok(Self { pooled: builder().build(connector.clone()), upgrading, connector, tls })
+    }
+
+    fn with_own_pool(&self) -> Self {
+        Self { pooled: builder().build(self.connector.clone()), ..self.clone() }
     }
 
     /// Sends a request once. Only one that a closed pooled connection never took is tried again.
@@ -94,60 +84,12 @@ impl Client {
     }
 }
 
-/// An upstream with the credentials that are meant for it, and for no other.
-#[derive(Clone)]
-pub struct Account {
-    pub upstream: Arc<Upstream>,
-    /// The dialect that the credentials are presented in.
-    pub dialect: Dialect,
-    pub headers: HeaderMap,
-    /// Whether pixgate may make requests of its own with it. A dry run may not.
-    pub may_ask: bool,
-}
-
-impl Account {
-    /// The account that a client's request uses.
-    pub fn of_client(upstream: Arc<Upstream>, dialect: Dialect, headers: &HeaderMap, query: Option<&str>) -> Self {
-        let credentials = headers.iter().filter(|(name, _)| CREDENTIAL_HEADERS.contains(&name.as_str()));
-        let mut headers: HeaderMap = credentials.map(|(name, value)| (name.clone(), value.clone())).collect();
-        if let Some(key) = query_key(query).and_then(|key| HeaderValue::from_str(key).ok()) {
-            headers.entry("x-goog-api-key").or_insert(key);
-        }
-        Self { upstream, dialect, headers, may_ask: true }
-    }
-
-    /// Presents `key` as `dialect` expects. A key that no header can hold counts as none.
-    pub fn with_key(upstream: Arc<Upstream>, dialect: Dialect, key: Option<&str>) -> Self {
-        let mut headers = HeaderMap::new();
-        let (name, scheme) = match dialect {
-            Dialect::Anthropic => ("x-api-key", ""),
-            Dialect::Gemini => ("x-goog-api-key", ""),
-            Dialect::Chat | Dialect::Responses | Dialect::Ollama | Dialect::Converse => ("authorization", "Bearer "),
-        };
-        if let Some(mut value) = key.and_then(|key| HeaderValue::from_str(&format!("{scheme}{}", key.trim())).ok()) {
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        if dialect == Dialect::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
-        Self { upstream, dialect, headers, may_ask: true }
-    }
-
-    pub fn for_dry_run(upstream: Arc<Upstream>, dialect: Dialect) -> Self {
-        Self { upstream, dialect, headers: HeaderMap::new(), may_ask: false }
-    }
-
-    /// The URL of `target`, a path and perhaps a query as this account's SDK would write them.
-    pub fn uri(&self, target: &str) -> Option<Uri> {
-        let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        self.upstream.url.join(path, query, Some(self.dialect)).ok()
-    }
-}
-
-/// The key that Gemini's clients may put in the query.
-pub fn query_key(query: Option<&str>) -> Option<&str> {
-    query?.split('&').find_map(|pair| pair.strip_prefix("key="))
+fn builder() -> legacy::Builder {
+    let mut builder = legacy::Client::builder(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_TIMEOUT);
+    // These find a dead HTTP/2 connection, which would take every stream on it along in silence.
+    builder.http2_keep_alive_interval(Duration::from_secs(60)).http2_keep_alive_timeout(Duration::from_secs(30));
+    builder
 }
 
 /// Why a request got no response. It names no URL, since a query may hold a key.

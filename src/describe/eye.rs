@@ -118,7 +118,7 @@ impl Eye {
             Dialect::Ollama => "/api/chat".to_owned(),
             Dialect::Converse => format!("/model/{model}/converse"),
         };
-        let uri = self.account.uri(&path).ok_or(EyeError::BadModelName)?;
+        let uri = self.account.uri(&format!("{}{path}", self.account.prefix)).ok_or(EyeError::BadModelName)?;
         client.ask(uri, &self.account.headers, Some(body)).await.map_err(EyeError::Unreachable)
     }
 }

@@ -7,7 +7,7 @@ use super::{
     slot::{Annex, Destination, Field, Image, Item, Label, Scene, Seat, Speaker},
     texts,
 };
-use crate::json::{Patch, Value};
+use crate::json::Value;
 
 pub(super) static GRAMMAR: Grammar = Grammar {
     name: "anthropic",
@@ -23,9 +23,6 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     add_tool_result,
     answer: |reply| texts(&reply["content"]) + reply["delta"]["text"].as_str().unwrap_or_default(),
 };
-
-/// The beta that [`drop_bound_thinking`] needs.
-pub const DROP_BLOCK_BETA: &str = "thinking-binding-controls-2026-08-01";
 
 fn route(path: &str) -> Option<Route<'_>> {
     if path.ends_with("/messages") || path.ends_with("/messages/count_tokens") {
@@ -104,15 +101,6 @@ fn image(block: Value<'_>) -> Option<(Image<'_>, Field<'_>)> {
             Some((Image::in_file(source.get("data")?, Some(&source.text_of("media_type")))?, Field::None))
         }
         _ => None,
-    }
-}
-
-/// Asks Anthropic to drop a thinking block that is bound to other content, instead of refusing the request.
-pub fn drop_bound_thinking(root: Value<'_>, patch: &mut Patch) {
-    const BINDING: &str = r#"{"prefix_mismatch_behavior":"drop_block"}"#;
-    match root.get("thinking").filter(|thinking| thinking.is_object()) {
-        Some(thinking) => patch.set(thinking, "block_binding", BINDING),
-        None => patch.set(root, "thinking", format!(r#"{{"type":"adaptive","block_binding":{BINDING}}}"#)),
     }
 }
 

@@ -11,6 +11,7 @@ mod responses;
 
 mod slot;
 mod survey;
+mod thinking;
 mod write;
 
 use std::fmt;
@@ -18,9 +19,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-pub use anthropic::{DROP_BLOCK_BETA, drop_bound_thinking};
 pub use slot::{Image, Slot, Speaker};
 pub use survey::Survey;
+pub use thinking::{DROP_BLOCK_BETA, drop_bound_thinking};
 pub use write::{Edit, Writer};
 
 use crate::{

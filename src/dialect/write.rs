@@ -133,9 +133,11 @@ impl<'a> Writer<'a> {
     fn pictures(&self, slot: &Slot<'a>, edit: &Edit) -> Vec<Fragment> {
         let Some(pictures) = &edit.pictures else { return slot.part().map(Fragment::from).into_iter().collect() };
         let grammar = self.dialect.grammar();
+        // OpenAI's parts say how to look at a picture, and can be repeated unless they mark a place.
+        let repeatable = matches!(slot.field, Field::DataUrl(_)) && members(slot.part(), grammar.place_keys).is_empty();
         let write = |(index, picture)| {
             let mut patch = Patch::default();
-            if let (0, Some(part)) = (index, slot.part())
+            if let Some(part) = slot.part().filter(|_| index == 0 || repeatable)
                 && fill(slot.field, picture, &mut patch)
             {
                 return patch.apply_to(part);

@@ -142,7 +142,8 @@ impl Discovery {
         let upstream = &account.upstream;
         let listings = match upstream.provider.listing {
             Some(Listing::Guess) if upstream.is_local() => {
-                vec![Listing::Ollama, Listing::LlamaCpp, Listing::LmStudio, Listing::Models]
+                // Some builds of llama.cpp imitate Ollama's route, but never say `vision` on it.
+                vec![Listing::LlamaCpp, Listing::Ollama, Listing::LmStudio, Listing::Models]
             }
             listing => vec![listing.unwrap_or(Listing::Models)],
         };

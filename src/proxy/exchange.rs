@@ -22,7 +22,7 @@ use crate::{
     client::{Account, Body},
     coding::Coding,
     dialect::{DROP_BLOCK_BETA, Endpoint},
-    json::{Document, Fragment},
+    json::Document,
     notice,
     rejection::Rejection,
     rewrite::{Call, Rewritten, Subject},
@@ -46,8 +46,8 @@ impl Proxy {
         }
         let answered = match endpoint.filter(|_| !manner.signed) {
             Some(endpoint) => self.inspect(outbound, endpoint, manner, body, &mut entry).await,
-            None if body.is_end_stream() => self.pass(outbound, Body::default()).await,
-            None => self.pass(outbound, Body::boxed(Patient::new(body, self.client_timeout))).await,
+            None if body.is_end_stream() => outbound.pass(Body::default()).await,
+            None => outbound.pass(Body::boxed(Patient::new(body, self.client_timeout))).await,
         };
 
         let mut response = answered.unwrap_or_else(|failure| failure.response(dialect));
@@ -56,10 +56,6 @@ impl Proxy {
         }
         self.admin.record(Entry { status: response.status(), ..entry });
         response
-    }
-
-    async fn pass(&self, outbound: Outbound, body: Body) -> Result<Response<Body>, Failure> {
-        Ok(self.send(&outbound.upstream, Request::from_parts(outbound.head, body)).await?.map(Body::Relayed))
     }
 
     async fn inspect(
@@ -74,11 +70,8 @@ impl Proxy {
         let began = Instant::now();
         entry.bytes = received.len();
         if let Some(document) = self.open(&outbound, &received).await? {
-            let head = &outbound.head;
-            let account =
-                || Account::of_client(outbound.upstream.clone(), endpoint.dialect, &head.headers, head.uri.query());
             let call = || Call {
-                account: account(),
+                account: Account::of_client(outbound.upstream.clone(), endpoint.dialect, &outbound.head),
                 endpoint: endpoint.clone(),
                 subagent: manner.subagent,
                 whole_history: true,
@@ -89,7 +82,7 @@ impl Proxy {
             }
         }
         entry.added = began.elapsed();
-        self.pass(outbound, received.into()).await
+        outbound.pass(received.into()).await
     }
 
     /// `None` for a body that cannot be read, which is left to the provider.
@@ -121,7 +114,7 @@ impl Proxy {
         entry.report = Some(attempt.report.clone());
         let mut first_refusal = None;
         loop {
-            let response = match self.send(&outbound.upstream, request(outbound, &case, &attempt, received)).await {
+            let response = match outbound.send(request(outbound, &case, &attempt, received)).await {
                 Ok(response) => response,
                 Err(failure) => return first_refusal.ok_or(failure),
             };
@@ -152,13 +145,4 @@ fn request(outbound: &Outbound, case: &Case, attempt: &Rewritten, received: &Byt
         headers::add_token(request.headers_mut(), "anthropic-beta", DROP_BLOCK_BETA);
     }
     request
-}
-
-impl Outbound {
-    /// The request with a body of pixgate's making.
-    pub(super) fn with_body(&self, body: Fragment) -> Request<Body> {
-        let mut head = self.head.clone();
-        headers::forget_body(&mut head.headers);
-        Request::from_parts(head, body.into())
-    }
 }

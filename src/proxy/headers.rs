@@ -107,7 +107,9 @@ pub fn forget_conversation(headers: &mut HeaderMap) {
 pub fn add_token(headers: &mut HeaderMap, name: &'static str, token: &str) {
     let others = tokens(headers, name).filter(|other| *other != token.as_bytes());
     let list = others.chain([token.as_bytes()]).collect::<Vec<_>>().join(&b',');
-    headers.extend(HeaderValue::from_bytes(&list).ok().map(|list| (HeaderName::from_static(name), list)));
+    if let Ok(list) = HeaderValue::from_bytes(&list) {
+        headers.insert(name, list);
+    }
 }
 
 pub fn has_token(headers: &HeaderMap, name: impl AsHeaderName, token: &[u8]) -> bool {

@@ -5,6 +5,7 @@ mod exchange;
 mod failure;
 mod headers;
 mod intake;
+mod outbound;
 mod patience;
 mod recover;
 mod route;
@@ -13,19 +14,18 @@ mod websocket;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use http::{HeaderValue, Request, Response, Version, header};
+use http::{HeaderValue, Request, Response, Version, header, request::Parts};
 use hyper::body::Incoming;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use access::AccessSettings;
 pub use route::Router;
 
-use self::{access::Gate, failure::Failure, intake::Intake, recover::Docket, websocket::Fallbacks};
+use self::{access::Gate, failure::Failure, intake::Intake, outbound::Outbound, recover::Docket, websocket::Fallbacks};
 use crate::{
     admin::{self, Admin, Entry},
-    client::{Body, Client},
+    client::{Body, Client, Lanes},
     dialect::{Dialect, Endpoint},
-    profile::Upstream,
     rewrite::Rewriter,
 };
 
@@ -42,7 +42,7 @@ pub struct Proxy {
     router: Router,
     gate: Gate,
     intake: Intake,
-    client: Client,
+    lanes: Lanes,
     rewriter: Arc<Rewriter>,
     admin: Admin,
     docket: Docket,
@@ -54,14 +54,6 @@ pub struct Proxy {
     /// Connections, sockets and tunnels, which a shutdown waits for.
     tasks: TaskTracker,
     stopping: CancellationToken,
-}
-
-/// Where a request is going, and with which head.
-struct Outbound {
-    upstream: Arc<Upstream>,
-    head: http::request::Parts,
-    /// The dialect for pixgate's own errors.
-    dialect: Option<Dialect>,
 }
 
 impl Proxy {
@@ -78,7 +70,7 @@ impl Proxy {
             router,
             gate: Gate::new(access, address),
             intake: Intake::new(max_request_bytes, max_buffered_bytes, client_timeout),
-            client,
+            lanes: Lanes::new(client),
             admin: Admin::new(rewriter.clone()),
             rewriter,
             docket: Docket::default(),
@@ -95,7 +87,7 @@ impl Proxy {
         &self.admin
     }
 
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    async fn handle(self: Arc<Self>, client: Arc<Client>, request: Request<Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let target = head.uri.clone();
         let admitted = self.gate.admit(target.path(), &head.headers);
@@ -109,7 +101,7 @@ impl Proxy {
         let endpoint = Endpoint::of_path(path);
         let dialect = endpoint.as_ref().map(|endpoint| endpoint.dialect).or_else(|| headers::dialect(&head.headers));
         let manner = headers::Manner::of(&head);
-        match admitted.and_then(|path| self.aim(head, path, dialect)) {
+        match admitted.and_then(|path| self.aim(client, head, path, dialect)) {
             Ok(outbound) if outbound.head.headers.contains_key(header::UPGRADE) => {
                 self.upgrade(outbound, endpoint, manner).await
             }
@@ -125,7 +117,13 @@ impl Proxy {
     }
 
     /// Turns a client's head into the upstream's.
-    fn aim(&self, mut head: http::request::Parts, path: &str, dialect: Option<Dialect>) -> Result<Outbound, Failure> {
+    fn aim(
+        &self,
+        client: Arc<Client>,
+        mut head: Parts,
+        path: &str,
+        dialect: Option<Dialect>,
+    ) -> Result<Outbound, Failure> {
         if headers::has_token(&head.headers, header::VIA, self.via.as_bytes()) {
             return Err(Failure::Loop);
         }
@@ -137,16 +135,6 @@ impl Proxy {
         if upstream.may_loop_back {
             head.headers.append(header::VIA, self.via.clone());
         }
-        Ok(Outbound { upstream, head, dialect })
-    }
-
-    /// Sends a request and returns the response for the client, with its body still to come.
-    async fn send(&self, upstream: &Upstream, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        let sent = self.client.send(request).await;
-        let mut response = sent.map_err(|cause| Failure::Upstream { url: upstream.url.to_string(), cause })?;
-        let switching = response.status() == http::StatusCode::SWITCHING_PROTOCOLS;
-        headers::drop_hop_by_hop(response.headers_mut(), switching);
-        *response.version_mut() = Version::HTTP_11;
-        Ok(response)
+        Ok(Outbound { client, upstream, head, dialect })
     }
 }

@@ -50,7 +50,8 @@ impl Proxy {
     async fn converse(self: Arc<Self>, stream: TcpStream) {
         // Or a small event would wait for the acknowledgement of the one before.
         let _ = stream.set_nodelay(true);
-        let service = service_fn(|request| self.clone().handle(request).map(Ok::<_, Infallible>).boxed());
+        let lane = self.lanes.join();
+        let service = service_fn(|request| self.clone().handle(lane.clone(), request).map(Ok::<_, Infallible>).boxed());
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.client_timeout).auto_date_header(false);
         let io = TokioIo::new(Patient::new(stream, self.client_timeout));

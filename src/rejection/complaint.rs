@@ -61,6 +61,9 @@ pub(super) fn read(status: u16, words: &str) -> Vec<Complaint> {
     if POLICY.is_match(text) || OTHER_SUBJECT.is_match(text) {
         return Vec::new();
     }
+    if OUTAGE.is_match(text) {
+        return (status == 500).then_some(Complaint::ServerError).into_iter().collect();
+    }
     match limit(status, text) {
         // Whether a size is of one image or of all is often unclear, and shrinking only images is the gentler cure.
         Some(limit) if status == 413 && !matches!(limit, Complaint::RequestSize(_)) => {
@@ -185,17 +188,4 @@ fn byte_count(number: &str, unit: &str) -> Option<usize> {
     let base: f64 = if unit.contains("ib") { 1024.0 } else { 1000.0 };
     let power = ['k', 'm', 'g'].iter().position(|&prefix| unit.starts_with(prefix)).map_or(0, |index| index as i32 + 1);
     Some((number.replace(',', "").parse::<f64>().ok()? * base.powi(power)) as usize).filter(|&bytes| bytes > 0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_size_without_pixels_is_no_limit() {
-        for size in ["0x0", "at 0x7f3a"] {
-            let complaints = read(400, &format!("image {size} is too large: max 1536 pixels"));
-            assert_eq!(complaints, [Complaint::Pixels { edge: Some(1536), area: None }], "{size}");
-        }
-    }
 }

@@ -22,8 +22,15 @@ fn gather_text(text: &str, nesting: u8, words: &mut String) {
     let json = text.trim_start().trim_start_matches("data:");
     match serde_json::from_str::<Value>(json) {
         Ok(value @ (Value::Object(_) | Value::Array(_))) if nesting > 0 => gather(&value, nesting - 1, words),
+        // A gateway's error page is about the gateway, though its styles speak of widths and pixels.
+        _ if is_page(text) => {}
         _ => words.extend([text, "\n"]),
     }
+}
+
+fn is_page(text: &str) -> bool {
+    let start = text.trim_start().get(..5).unwrap_or_default();
+    ["<!doc", "<html"].iter().any(|tag| start.eq_ignore_ascii_case(tag))
 }
 
 fn gather(value: &Value, nesting: u8, words: &mut String) {

@@ -137,6 +137,7 @@ fn lower<T: Copy + Ord + From<u8>>(
         _ => *limit = Some(guess(sent)).filter(|&guess| guess > T::from(0)).or(*limit),
     }
 }
+
 #[cfg(test)]
 mod tests {
     use super::*;

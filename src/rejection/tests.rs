@@ -91,6 +91,9 @@ fn limits_are_read_with_their_numbers() {
         ("absolute aspect ratio must be smaller than 200, got 218.6", Some(Aspect(Some(200)))),
         ("Exceeded maximum number of images (50) allowed in the request.", Some(Count(Some(50)))),
         ("Too much media: 0 document pages + 107 images > 100", Some(Count(Some(100)))),
+        ("Too much media: 2 document pages + 99 images > 100", Some(Count(Some(99)))),
+        ("At most 5 images. Retried: 1 times", Some(Count(Some(5)))),
+        ("image 0x0 at 0x7f3a is too large: max 1536 pixels", edge(1536)),
         ("At most 5 image(s) may be provided in one request.", Some(Count(Some(5)))),
         ("Too many images: llama-4-scout takes up to 6, you sent 9", Some(Count(Some(6)))),
         ("this model only supports one image while more than one image requested", Some(Count(Some(1)))),
@@ -155,6 +158,29 @@ fn near_misses_and_other_errors_mean_nothing() {
     );
     assert_eq!(first(429, "Too many images per minute"), None);
     assert_eq!(first(500, "An error occurred while processing your request."), Some(ServerError));
+}
+
+#[test]
+fn an_outage_is_no_complaint_about_images() {
+    let page = b"<!DOCTYPE html><style>html { height: 100% } body { max-width: 600px }</style>Bad gateway";
+    assert_eq!(Rejection::read(502, page), None);
+    assert_eq!(Rejection::read(413, page).unwrap().complaints, [RequestSize(None)]);
+    assert_eq!(first(500, "The vision service is temporarily unavailable"), Some(ServerError));
+    assert_eq!(first(502, "The image backend is unavailable"), None);
+}
+
+#[test]
+fn the_id_of_a_request_is_no_limit() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..500 {
+        let random: String = (0..24).map(|_| rng.alphanumeric()).collect();
+        let uuid = [8, 4, 4, 4, 12].map(|len| (0..len).map(|_| rng.digit(16)).collect::<String>()).join("-");
+        for (message, expected) in [("Image too large", Bytes(None)), ("At most 50 images", Count(Some(50)))] {
+            let body =
+                json!({"error": {"message": format!("{message} ({uuid})")}, "request_id": format!("req_0{random}")});
+            assert_eq!(Rejection::read(400, body.to_string().as_bytes()).unwrap().complaints, [expected], "{body}");
+        }
+    }
 }
 
 #[test]

@@ -10,11 +10,12 @@ macro_rules! patterns {
     };
 }
 
-// All but the last four are matched against the text that `plain` gives.
+// All but the last five are matched against the text that `plain` gives.
 patterns! {
     // Errors that speak of images without being about what pixgate can change.
     POLICY = r"safety|policy|policies|moderat|content filter|nsfw|inappropriate|sensitive|prohibited|copyright|flagged|responsibleai|inspection|violat|guidelines|blocked";
     OTHER_SUBJECT = r"image generation|\bdetail\b|context (window|length)|rate limit|quota|billing|api key|image output|output modalit|generat\w+ images?|\d tokens|max tokens|schema|response format|tool choice|support tools|(audio|video|pdf) (\w+ )?(is|are) not|support (audio|video|pdf)";
+    OUTAGE = r"temporar|overloaded|try again later|(service|server|backend|upstream) (is )?(\w+ )?(unavailable|down)";
     BOUND_THINKING = r"(?s)thinking.*(bound to|block binding|prefix mismatch)";
 
     IMAGE = r"image|picture|photo|\bvision\b|\bvisual\b|multi-?modal|\bmedia\b|\bmime\b|mmproj|inline ?data|\bvlm\b|\b(png|jpe?g|webp|gif)\b";
@@ -31,32 +32,34 @@ patterns! {
     EXCESS = r"exceed|too (large|big|long|high|wide|tall|many|much)|larger than|greater than|more than|bigger than|maximum|\bmax\b|limit|at most|up to|(less|smaller|fewer) than|under \d|oversize";
     COUNT = r"too (many|much)|number of (\w+ )?(images|media)|(image|media) count|(^|[^\dx.])\d+ (input )?images?\b|(one|single) image|images? per|(images|media) \(?\d+\)?( |\.|\n)|max images";
     SMALLNESS = r"too (small|tiny|narrow|short)|minimum|at least \d|(must|should) be (larger|greater|bigger) than( or equal to)? (factor:)?[1-9]|below the|image too small";
-    DIMENSIONS = r"pixel|\d ?px\b|dimension|resolution|\bwidth|\bheight|\bside\b|\bedge\b|patches|\dx\d|\d ?mp\b";
+    DIMENSIONS = r"pixel|\d ?px\b|dimension|resolution|\bwidth|\bheight|\bside\b|\bedge\b|patches|\b\d+x\d|\d ?mp\b";
     REQUEST = r"\b(request|payload|body|entity)( (body|entity|payload|size|content|is|was|length))* ((too (large|big))|exceed|must|larger|limit|of \d)|(maximum|max) (allowed )?(request|payload|body)|total (\w+ ){0,2}size|content[- ]length";
     FORMAT = r"format|\bmime\b|(media|file|image) type|unsupported image[.:\n]|animat|base64 encoded image|invalid image input|\b(webp|gif)\b";
     ONE_FORMAT = r"\b(png|jpe?g|webp|gif|svg|bmp|tiff)\b|(image|input|content|mime|media|file) (format|type)|animat";
     DAMAGE = r"(not|n't|cannot|unable to|fail(ed|ure)?( to)?|error( while)?) (be )?(\w+ )?(process|decod|load|read|pars|open|identify|recogni[sz])|corrupt|invalid|malformed|truncat|broken|damaged|unreadable|(not|n't) (\w+ ){0,4}valid|not match|appears to be|empty|bad image|parse error";
 
-    BYTE_COUNT = r"(\d[\d,]*(?:\.\d+)?) ?(bytes?|[kmg]i?b|megabytes?|kilobytes?|b)\b";
-    AREA = r"(\d+)x(\d+)";
+    BYTE_COUNT = r"\b(\d[\d,]*(?:\.\d+)?) ?(bytes?|[kmg]i?b|megabytes?|kilobytes?|b)\b";
+    AREA = r"\b(\d+)x(\d+)";
     NUMBER = r"(?:^|[^\w.\[])(\d+(?:,\d{3})*)(?:px)?\b";
     FORMAT_NAME = r"\b(png|jpe?g|webp|gif)\b";
 
     PLACE = r"\b(?:messages|input|contents)(?:[.\[](\d+)\]?(?:\.(?:content|parts)[.\[](\d+))?|\.content)[\w.\[\]]*";
     NAME = r"https?://\S+|\b[a-z][a-z0-9.]*(-[a-z0-9.:]+)+";
-    STRAY_NUMBER = r"<\d{3}>|(line|column|code:?|status:?|http) \d+|(^|\n)\d+\n";
+    IDENTIFIER = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z0-9]{16,}";
+    STRAY_NUMBER = r"<\d{3}>|(line|column|code:?|status:?|http|retrie[sd][:=]?) \d+|\d+ document pages|(^|\n)\d+\n";
     TIMES = r"(\d) ?[x×] ?(\d)";
 }
 
 const NUMBER_WORDS: [&str; 9] = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
 
-/// `words` without what would mislead the patterns: URLs, the names of models, paths, and numbers that are no limit.
+/// `words` without what would mislead the patterns: ids, URLs, models' names, paths, and numbers that are no limit.
 pub fn plain(words: &str) -> String {
-    let text = NAME.replace_all(words, |found: &Captures<'_>| match &found[0] {
+    let has_digit = |word: &str| word.contains(|character: char| character.is_ascii_digit());
+    let text = IDENTIFIER
+        .replace_all(words, |found: &Captures<'_>| if has_digit(&found[0]) { "id" } else { &found[0] }.to_owned());
+    let text = NAME.replace_all(&text, |found: &Captures<'_>| match &found[0] {
         url if url.starts_with("http") => "url".to_owned(),
-        name if name.contains(|character: char| character.is_ascii_digit()) && !name.starts_with("base64") => {
-            "it".to_owned()
-        }
+        name if has_digit(name) && !name.starts_with("base64") => "it".to_owned(),
         compound => compound.to_owned(),
     });
     // Of a path, only what it ends in and whether it leads through an image says anything.

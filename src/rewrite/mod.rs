@@ -65,7 +65,7 @@ impl Rewriter {
         settle::replay(subject, &mut fates);
         let originals = self.originals(subject, &profile, &mut fates).await;
         self.render(subject, &profile, &originals, &mut fates).await;
-        settle::limits(subject, &profile, &mut fates);
+        settle::limits(subject, &profile, lesson, &mut fates);
         settle::repeats(subject, &originals, &mut fates);
         self.describe(subject, lesson, &originals, &mut fates).await;
         self.splice(subject, lesson, &profile, &originals, fates).await

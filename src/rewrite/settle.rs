@@ -6,7 +6,7 @@ use crate::{
     note::{Reason, View},
     picture::Original,
     plan::history::{Load, Repeat, Repeats, Showing, limit_cut, replay_cut},
-    profile::Profile,
+    profile::{Lesson, Profile},
 };
 
 /// Upper estimates of what is written around one picture, for one note, and for a picture of a note.
@@ -24,7 +24,7 @@ pub(super) fn replay(subject: &Subject<'_>, fates: &mut [Fate]) {
 }
 
 /// The provider's limits on the number of pictures and the size of a request.
-pub(super) fn limits(subject: &Subject<'_>, profile: &Profile, fates: &mut [Fate]) {
+pub(super) fn limits(subject: &Subject<'_>, profile: &Profile, lesson: &Lesson, fates: &mut [Fate]) {
     let (mut by_count, mut by_bytes) = (Vec::new(), Vec::new());
     let (mut fixed_count, mut fixed_bytes) = (0, subject.document.text().len());
     for (found, fate) in subject.images.iter().zip(&*fates) {
@@ -40,7 +40,12 @@ pub(super) fn limits(subject: &Subject<'_>, profile: &Profile, fates: &mut [Fate
         fixed_bytes = fixed_bytes.saturating_sub(bytes_in_body(found)) + if stays { PLACARD_BYTES } else { NOTE_BYTES };
     }
     let over_count = limit_cut(&by_count, fixed_count, profile.max_images);
-    for index in over_count.into_iter().chain(limit_cut(&by_bytes, fixed_bytes, profile.max_request_bytes)) {
+    let mut over_size = limit_cut(&by_bytes, fixed_bytes, profile.max_request_bytes);
+    // A video or a PDF may be over the limit by itself. A new image goes for that only once the provider has refused.
+    if fixed_bytes > profile.max_request_bytes && lesson.limits.max_request_bytes.is_none() {
+        over_size.retain(|&index| !subject.images[index].fresh);
+    }
+    for index in over_count.into_iter().chain(over_size) {
         fates[index] = Fate::Withheld(if subject.images[index].fresh { Reason::Crowded } else { Reason::Dropped });
     }
 }

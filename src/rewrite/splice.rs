@@ -43,8 +43,8 @@ impl Rewriter {
         }
 
         let mut patch = writer.finish();
-        if lesson.drop_bound_thinking && dialect == Dialect::Anthropic {
-            drop_bound_thinking(document.root(), &mut patch);
+        if lesson.drop_bound_thinking {
+            drop_bound_thinking(dialect, document.root(), &mut patch);
         }
         let body = (!patch.is_empty()).then(|| patch.apply(document.text()));
         let bytes_in = document.text().len();

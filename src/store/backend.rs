@@ -3,6 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{Key, Location, Retention, Shelf, files::Files, redis::Redis};
 
@@ -11,6 +12,9 @@ const FILE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A sweep reads the whole index, and no request waits for it.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A thread that hangs cannot be taken back, and name lookups and hashing need the same pool of them.
+static THREADS: Semaphore = Semaphore::const_new(32);
 
 pub enum Backend {
     Files(Arc<Files>),
@@ -92,7 +96,7 @@ async fn write_off_thread<T: Send + 'static>(
     let written = off_thread(files, FILE_TIMEOUT, write).await;
     if files.take_sweep_due() {
         let files = files.clone();
-        tokio::task::spawn_blocking(move || files.sweep());
+        tokio::spawn(async move { off_thread(&files, SWEEP_TIMEOUT, Files::sweep).await });
     }
     written
 }
@@ -103,6 +107,14 @@ async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&Files) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let shared = files.clone();
-    let result = tokio::time::timeout(timeout, tokio::task::spawn_blocking(move || work(&shared))).await??;
+    let run = async {
+        let thread = THREADS.acquire().await;
+        let holding_it = move || {
+            let _thread = thread;
+            work(&shared)
+        };
+        spawn_blocking(holding_it).await
+    };
+    let result = tokio::time::timeout(timeout, run).await??;
     result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", files.folder().display())))
 }

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use redis::{
-    Client, Cmd, FromRedisValue,
+    Client, Cmd, FromRedisValue, RedisError,
     aio::{ConnectionManager, ConnectionManagerConfig},
     cmd,
 };
@@ -22,20 +22,16 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Redis {
-    connection: ConnectionManager,
+    client: Client,
+    connection: Mutex<ConnectionManager>,
     retention: Retention,
     timed_out: Mutex<Option<Instant>>,
 }
 
 impl Redis {
     pub fn new(url: &str, retention: Retention) -> io::Result<Self> {
-        // The next command reconnects, so there is no need to keep this one waiting.
-        let config = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
-        let connection = Client::open(url).and_then(|client| ConnectionManager::new_lazy_with_config(client, config));
-        Ok(Self { connection: connection.map_err(io::Error::other)?, retention, timed_out: Mutex::new(None) })
+        let client = Client::open(url).map_err(io::Error::other)?;
+        Ok(Self { connection: connection(&client)?.into(), client, retention, timed_out: Mutex::new(None) })
     }
 
     pub async fn get(&self, key: Key) -> io::Result<Option<Bytes>> {
@@ -91,16 +87,35 @@ impl Redis {
         if lock(&self.timed_out).is_some_and(|at| at.elapsed() < PAUSE) {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "Redis does not answer"));
         }
-        let mut result = command.query_async(&mut self.connection.clone()).await;
+        let mut result = self.attempt(&command).await?;
         // A command is how the client finds that its connection is gone. Each of them is safe to repeat.
-        if result.as_ref().is_err_and(|error| error.is_io_error() && !error.is_timeout()) {
-            result = command.query_async(&mut self.connection.clone()).await;
+        if result.as_ref().is_err_and(|error| !error.is_timeout()) {
+            result = self.attempt(&command).await?;
         }
-        if result.as_ref().is_err_and(redis::RedisError::is_timeout) {
+        if result.as_ref().is_err_and(RedisError::is_timeout) {
             *lock(&self.timed_out) = Some(Instant::now());
         }
         result.map_err(|error| io::Error::other(format!("Redis: {error}")))
     }
+
+    /// The manager would keep a refused login, a silent socket or a demoted primary, so any error replaces it.
+    async fn attempt<T: FromRedisValue>(&self, command: &Cmd) -> io::Result<Result<T, RedisError>> {
+        let mut current = lock(&self.connection).clone();
+        let result = command.query_async(&mut current).await;
+        if result.is_err() {
+            *lock(&self.connection) = connection(&self.client)?;
+        }
+        Ok(result)
+    }
+}
+
+/// It connects with its first command, and does not keep that waiting for a second try.
+fn connection(client: &Client) -> io::Result<ConnectionManager> {
+    let config = ConnectionManagerConfig::new()
+        .set_number_of_retries(0)
+        .set_connection_timeout(Some(TIMEOUT))
+        .set_response_timeout(Some(TIMEOUT));
+    ConnectionManager::new_lazy_with_config(client.clone(), config).map_err(io::Error::other)
 }
 
 fn name(key: Key) -> String {

@@ -173,6 +173,25 @@ async fn with_no_config_the_upstream_is_asked_once_and_its_cheapest_model_descri
 }
 
 #[tokio::test]
+async fn the_describer_is_reached_under_the_clients_own_prefix() {
+    let provider = Provider::describer().await;
+    list_models(&provider);
+    let pixgate = Pixgate::start(&provider, json!({"profile": "openrouter"})).await;
+    pixgate.forward(&provider, &("/anthropic/v1/messages".to_owned(), ask(Anthropic, "plain", [png(1)]).1)).await;
+    let paths: Vec<_> = provider.seen().into_iter().map(|seen| seen.path).collect();
+    assert_eq!(paths, ["/anthropic/v1/messages"; 2]);
+}
+
+#[tokio::test]
+async fn llama_cpp_is_believed_before_its_imitation_of_ollama() {
+    let provider = Provider::start().await;
+    provider.route("/api/show", || Reply::json(200, &json!({"capabilities": ["completion", "multimodal"]})));
+    provider.route("/props", || Reply::json(200, &json!({"modalities": {"vision": true}})));
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    assert_eq!(pixgate.forward(&provider, &ask(Chat, "local", [png(1)])).await.images(), [png(1)]);
+}
+
+#[tokio::test]
 async fn a_local_server_is_asked_but_never_made_to_load_a_second_model() {
     let provider = Provider::start().await;
     list_models(&provider);

@@ -111,3 +111,12 @@ async fn a_subagent_gets_three_copies_of_one_image() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_new_image_is_not_given_up_for_a_limit_that_the_rest_breaks_alone() {
+    let provider = Provider::start().await;
+    let upstreams = json!({"small": {"url": provider.url, "limits": {"max_request_bytes": 100_000}}});
+    let pixgate = Pixgate::start(&provider, json!({"upstreams": upstreams})).await;
+    let (path, body) = request(Chat, "sighted", &[user(Chat, [Part::from(&*"word ".repeat(30_000)), png(1).into()])]);
+    assert_eq!(pixgate.forward(&provider, &(format!("/small{path}"), body)).await.images(), [png(1)]);
+}

@@ -163,13 +163,13 @@ async fn gemini_keeps_its_url_safe_base64() {
 async fn a_drawing_that_would_abort_or_hang_a_process_costs_only_itself_and_only_once() {
     let provider = Provider::start().await;
     let mut pixgate =
-        Pixgate::start(&provider, json!({"limits": {"image_time": 1, "image_memory_bytes": 200_000_000}})).await;
-    let hungry = r#"<pattern id="p" width="60000" height="60000" patternUnits="userSpaceOnUse"><rect width="9" height="9"/></pattern><rect width="400" height="99" fill="url(#p)"/>"#;
-    let slow = format!(
-        r#"<filter id="f">{}</filter><rect width="480" height="160" filter="url(#f)"/>"#,
-        r#"<feTurbulence numOctaves="9" baseFrequency="0.9" result="r"/>"#.repeat(4000)
-    );
-    let drawings = [hungry, &slow].map(|inside| svg_of(&format!("{inside}<text>Its label</text>")));
+        Pixgate::start(&provider, json!({"limits": {"image_time": 1, "image_memory_bytes": 100_000_000}})).await;
+    // Each level has a layer of its own.
+    let level = r#"<g opacity="0.99"><rect width="480" height="160"/>"#;
+    let hungry = level.repeat(900) + &"</g>".repeat(900);
+    let gradient = r#"<radialGradient id="g"><stop stop-opacity="0.5"/><stop offset="1"/></radialGradient>"#;
+    let slow = gradient.to_owned() + &r#"<rect width="480" height="160" fill="url(#g)"/>"#.repeat(20_000);
+    let drawings = [hungry, slow].map(|inside| svg_of(&format!("{inside}<text>Its label</text>")));
     let request = ask(Chat, "sighted", drawings.into_iter().chain([png(1)]));
 
     let first = pixgate.forward(&provider, &request).await;
@@ -244,4 +244,14 @@ async fn a_url_is_fetched_only_on_request_once_and_within_limits() {
         assert!(allowed.forward(&provider, &link(&format!("{}/{path}", host.url))).await.images().is_empty());
         assert!(allowed.log().contains(limit));
     }
+}
+
+#[tokio::test]
+async fn every_tile_keeps_the_detail_that_was_asked_for() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let (path, mut body) = request(Chat, "sighted", &[user(Chat, [encode(&blocks(600, 4000, 0), ImageFormat::Png)])]);
+    body["messages"][0]["content"][0]["image_url"]["detail"] = json!("low");
+    let seen = pixgate.forward(&provider, &(path, body)).await;
+    assert_eq!((seen.images().len(), seen.json().to_string().matches(r#""detail":"low""#).count()), (3, 3));
 }

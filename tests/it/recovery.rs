@@ -145,6 +145,18 @@ async fn probes_carry_only_suspects_and_only_the_culprit_is_given_up() {
 }
 
 #[tokio::test]
+async fn where_probes_prove_nothing_a_wrong_guess_costs_no_image() {
+    let (provider, _describer, pixgate) = trio().await;
+    provider.reply(|seen| match seen.images().contains(&png(1)) {
+        _ if seen.json()["max_tokens"] == 16 => Reply::error(401, "This key is for one program only"),
+        true => Reply::error(400, "Could not process image"),
+        false => Reply::strict(seen),
+    });
+    let healed = pixgate.forward(&provider, &conversation([png(1), png(2)])).await;
+    assert!(healed.images() == [png(2)] && healed.prose().contains("the provider refused this image"));
+}
+
+#[tokio::test]
 async fn a_refusal_that_names_its_image_needs_no_probe() {
     let (provider, _describer, pixgate) = trio().await;
     provider.refuse(400, "messages.0.content.2.image.source: Could not process image", |seen| {
@@ -193,6 +205,23 @@ async fn a_thinking_block_that_our_edit_unbound_is_dropped_by_anthropics_own_opt
     assert!(pixgate.log().contains("(drop_block)"));
     // An edit behind the block cannot be the cause.
     assert_eq!(send(png(1), svg()).await.status, 400);
+}
+
+#[tokio::test]
+async fn bedrock_gets_the_beta_in_the_body() {
+    let (provider, _describer, pixgate) = trio().await;
+    let message = "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
+    provider.refuse(400, message, |seen| !seen.json().to_string().contains("drop_block"));
+    let beta = "thinking-binding-controls-2026-08-01";
+
+    let (_, mut body) = ask(Anthropic, MODEL, [svg()]);
+    (body["anthropic_version"], body["anthropic_beta"]) = (json!("bedrock-2023-05-31"), json!(["other"]));
+    let invoked = pixgate.forward(&provider, &(format!("/model/anthropic.{MODEL}/invoke"), body)).await.json();
+    assert_eq!(invoked["anthropic_beta"], json!(["other", beta]));
+
+    let conversed = pixgate.forward(&provider, &ask(Converse, MODEL, [svg()])).await.json();
+    let thinking = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
+    assert_eq!(conversed["additionalModelRequestFields"], json!({"thinking": thinking, "anthropic_beta": [beta]}));
 }
 
 fn failed_in_stream(code: &str, message: &str) -> Reply {

@@ -68,6 +68,19 @@ async fn replicas_carry_on_without_redis_and_share_again_when_it_is_back() {
     assert_eq!(site.describer.seen().len(), 2);
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_refused_login_is_tried_again() {
+    let (site, port) = (Site::start().await, free_port());
+    let mut locked = Redis::launch(port, &["--port", &port.to_string(), "--requirepass", "another"]).await;
+    let (one, other) = (site.home(&locked.url()).serve().await, site.home(&locked.url()).serve().await);
+    site.described(&one, 1).await;
+
+    locked.process.kill().await.unwrap();
+    let _redis = Redis::launch(port, &["--port", &port.to_string()]).await;
+    assert_eq!(site.described(&one, 2).await, site.described(&other, 2).await);
+}
+
 #[cfg(unix)]
 #[tokio::test]
 #[ignore = "needs redis-server"]

@@ -47,7 +47,7 @@ async fn what_cannot_be_read_is_forwarded_and_logged() {
     let (provider, pixgate) = pair().await;
     for (coding, body, reason) in [
         ("identity", "{\"messages\":[", "not valid JSON"),
-        ("gzip", "{}", "not compressed as"),
+        ("gzip", "{\"messages\":[]}", "not compressed as"),
         ("lzma", "{}", "is not gzip"),
     ] {
         pixgate.send("/v1/chat/completions", &[("content-encoding", coding)], Some(body.into())).await;

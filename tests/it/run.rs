@@ -106,7 +106,7 @@ async fn a_nested_run_passes_through_the_outer_one_and_its_token() {
     let (front, token_and_route) = run.first_line.split_once("/_pixgate/key/").unwrap();
     let (token, route) = token_and_route.split_once('/').unwrap();
     assert_ne!(token, "lasting-token");
-    assert_eq!(ask(&format!("{front}/{route}")).await, 401);
+    assert_eq!(ask(&format!("{front}/{route}")).await, 403);
     assert_eq!(ask(&run.first_line).await, 200);
     assert_eq!(provider.last().path, "/v1/chat/completions");
 
@@ -136,7 +136,8 @@ async fn a_known_agents_files_are_private_and_last_only_for_the_run() {
     let line = run.first_line.clone();
     let (store, extension) = line.split_once('|').map(|(store, file)| (Path::new(store), Path::new(file))).unwrap();
     assert_eq!(store, home.path().canonicalize().unwrap().join("relative"));
-    let server = json!(["mcp", "--config", home.config()]).to_string();
+    // The extension holds its settings as a string of JSON.
+    let server = json!(["mcp", "--config", home.config()]).to_string().replace('"', "\\\"");
     assert!(is_private(extension.parent().unwrap()) && fs::read_to_string(extension).unwrap().contains(&server));
     run.finish().await;
     assert!(!extension.exists());

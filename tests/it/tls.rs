@@ -53,6 +53,23 @@ async fn tunnel_to(port: u16) -> (String, Arc<Mutex<Vec<String>>>) {
 }
 
 #[tokio::test]
+async fn no_request_waits_behind_the_providers_limit_on_streams() {
+    let (provider, home, ca_file) = secure_provider().await;
+    let mut feeds = Vec::new();
+    provider.reply(move |_| {
+        let (feed, reply) = Reply::stream();
+        feeds.push(feed);
+        reply
+    });
+    let pixgate = home.with_variable("SSL_CERT_FILE", &ca_file).serve().await;
+    let mut streams = Vec::new();
+    for _ in 0..=Provider::MAX_STREAMS {
+        streams.push(pixgate.open("/v1/chat/completions", &[], Some("{}".into())).await);
+    }
+    assert!(streams.iter().all(|stream| stream.status() == 200));
+}
+
+#[tokio::test]
 async fn a_certificate_is_trusted_only_when_its_ca_is_named() {
     let (provider, home, ca_file) = secure_provider().await;
     let request = ask(Chat, "sighted", [svg()]);

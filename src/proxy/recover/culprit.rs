@@ -1,6 +1,6 @@
 //! Finds the one image among many that a provider will not take.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use http::{Method, StatusCode, Uri, header};
 use serde_json::Value as Json;
@@ -31,6 +31,9 @@ impl Proxy {
         rejection: &Rejection,
         complaint: &Complaint,
     ) -> Vec<Lesson> {
+        if let Some(guesses) = &mut case.guesses {
+            return guesses.next().into_iter().collect();
+        }
         let by_reference = *complaint == Complaint::DeadUrl;
         let could_be =
             |image: &&SentImage| !case.cleared.contains(&image.id) && (image.pictures.is_empty() || !by_reference);
@@ -39,26 +42,26 @@ impl Proxy {
         if !case.answered.contains(&complaint.name()) {
             suspects = named(suspects, subject, rejection);
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         suspects.retain(|image| seen.insert(image.id));
 
-        let culprits = self.narrow(outbound, subject, case, suspects).await;
-        let can_reencode = |image: &&SentImage| !image.redrawn && !image.pictures.is_empty();
-        let reencoded =
-            case.treated(culprits.iter().copied().filter(can_reencode).map(|image| image.id), Treatment::Reencode);
+        if !self.narrow(outbound, subject, case, &mut suspects).await {
+            let guesses = guesses(case, &suspects, subject.call.endpoint.counts_tokens);
+            return case.guesses.insert(guesses.into_iter()).next().into_iter().collect();
+        }
         // Only an image that has been singled out is given up.
-        let omitted = (culprits.len() == 1).then(|| case.treated([culprits[0].id], Treatment::Omit));
-        [reencoded].into_iter().chain(omitted).collect()
+        let omitted = (suspects.len() == 1).then(|| omitted(case, &suspects));
+        [reencoded(case, &suspects)].into_iter().chain(omitted).collect()
     }
 
-    /// Halves the suspects until one is left or the probes are used up.
-    async fn narrow<'s>(
+    /// Halves the suspects until one is left or the probes are used up. False if a probe proves nothing.
+    async fn narrow(
         &self,
         outbound: &Outbound,
         subject: &Subject<'_>,
         case: &mut Case,
-        mut suspects: Vec<&'s SentImage>,
-    ) -> Vec<&'s SentImage> {
+        suspects: &mut Vec<&SentImage>,
+    ) -> bool {
         // One that has been blamed before is the likeliest, and is tried by itself.
         let blamed = suspects.iter().position(|image| case.lesson.treatment(&image.id).is_some());
         let mut split = blamed.map(|index| {
@@ -67,15 +70,14 @@ impl Proxy {
         });
         while suspects.len() > 1 && case.probes_left > 0 {
             case.probes_left -= 1;
-            let tried = suspects.split_off(split.take().unwrap_or(suspects.len() / 2));
-            match self.is_refused(outbound, subject, &tried).await {
-                Some(true) => suspects = tried,
-                Some(false) => case.cleared.extend(tried.iter().map(|image| image.id)),
-                // The older ones got through on earlier turns.
-                None => return tried.last().copied().into_iter().collect(),
+            let middle = split.take().unwrap_or(suspects.len() / 2);
+            match self.is_refused(outbound, subject, &suspects[middle..]).await {
+                Some(true) => _ = suspects.drain(..middle),
+                Some(false) => case.cleared.extend(suspects.drain(middle..).map(|image| image.id)),
+                None => return false,
             }
         }
-        suspects
+        true
     }
 
     /// Sends `images` and nothing else of the conversation. `None` if the answer proves nothing.
@@ -105,7 +107,7 @@ impl Proxy {
         *request.uri_mut() = without_compact(request.uri())?;
         headers::forget_conversation(request.headers_mut());
         request.headers_mut().insert(header::CONTENT_TYPE, "application/json".try_into().ok()?);
-        let response = timeout(PROBE_TIMEOUT, self.send(&outbound.upstream, request)).await.ok()?.ok()?;
+        let response = timeout(PROBE_TIMEOUT, outbound.send(request)).await.ok()?.ok()?;
         if response.status() == StatusCode::OK {
             // Dropping the response stops the generation.
             return Some(false);
@@ -113,6 +115,28 @@ impl Proxy {
         let complaints = Refusal::read(response).await.rejection?.complaints;
         complaints.iter().any(|complaint| matches!(complaint, Complaint::Corrupt | Complaint::DeadUrl)).then_some(true)
     }
+}
+
+/// What to try where probes prove nothing. No guess builds on another, so a wrong one costs no image.
+fn guesses(case: &Case, suspects: &[&SentImage], counts_tokens: bool) -> Vec<Lesson> {
+    // The older ones got through on earlier turns, unless the model has changed.
+    let (older, newest) = suspects.split_at(suspects.len().saturating_sub(1));
+    let mut guesses = vec![reencoded(case, newest), omitted(case, newest)];
+    // A count is not worth a history's images, and the request that follows it can be probed.
+    if !counts_tokens {
+        guesses.extend([omitted(case, older), omitted(case, suspects)]);
+    }
+    guesses.retain(|guess| *guess != case.lesson);
+    guesses
+}
+
+fn reencoded(case: &Case, images: &[&SentImage]) -> Lesson {
+    let as_they_came = images.iter().filter(|image| !image.redrawn && !image.pictures.is_empty());
+    case.treated(as_they_came.map(|image| image.id), Treatment::Reencode)
+}
+
+fn omitted(case: &Case, images: &[&SentImage]) -> Lesson {
+    case.treated(images.iter().map(|image| image.id), Treatment::Omit)
 }
 
 /// Those of `suspects` that the refusal points at, by URL or by place; all of them if it points at none.

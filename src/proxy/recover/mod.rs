@@ -10,6 +10,7 @@ use std::{
     collections::{HashSet, VecDeque},
     sync::Mutex,
     time::{Duration, Instant},
+    vec,
 };
 
 use tracing::info;
@@ -52,6 +53,8 @@ pub struct Case {
     probes_left: u8,
     /// The images that probes have found blameless.
     cleared: HashSet<Digest>,
+    /// The lessons left to try, once probes have proved useless.
+    guesses: Option<vec::IntoIter<Lesson>>,
 }
 
 #[derive(Default)]
@@ -184,6 +187,7 @@ impl Case {
             showed_images: false,
             probes_left: MAX_PROBES,
             cleared: HashSet::new(),
+            guesses: None,
         }
     }
 

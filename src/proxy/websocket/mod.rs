@@ -75,8 +75,7 @@ impl Proxy {
         }
 
         let client = outbound.head.extensions.remove::<OnUpgrade>();
-        let mut response =
-            self.send(&outbound.upstream, Request::from_parts(outbound.head.clone(), Body::default())).await?;
+        let mut response = outbound.send(Request::from_parts(outbound.head.clone(), Body::default())).await?;
         if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             let (upstream, proxy) = (hyper::upgrade::on(&mut response), self.clone());
             self.tasks.spawn(async move {

@@ -170,7 +170,7 @@ impl<'a> Relay<'a> {
         }
         context.model = root.string("model").and_then(|model| model.text()).map(Into::into).or(context.model.take());
         let call = || Call {
-            account: Account::of_client(upstream.clone(), self.endpoint.dialect, &head.headers, head.uri.query()),
+            account: Account::of_client(upstream.clone(), self.endpoint.dialect, head),
             endpoint: Endpoint { model: context.model.clone(), ..self.endpoint.clone() },
             subagent: false,
             whole_history: false,

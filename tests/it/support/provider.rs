@@ -58,6 +58,9 @@ pub struct Reply {
 }
 
 impl Provider {
+    /// On one HTTP/2 connection.
+    pub const MAX_STREAMS: u32 = 100;
+
     pub async fn start() -> Self {
         Self::listen(None).await
     }
@@ -95,7 +98,11 @@ impl Provider {
                         return http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok();
                     };
                     let stream = TokioIo::new(tls.accept(stream).await.ok()?);
-                    http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await.ok()
+                    http2::Builder::new(TokioExecutor::new())
+                        .max_concurrent_streams(Self::MAX_STREAMS)
+                        .serve_connection(stream, service)
+                        .await
+                        .ok()
                 }));
             }
         });

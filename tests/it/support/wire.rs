@@ -186,6 +186,7 @@ pub fn images(body: &Value) -> Vec<Image> {
             object["images"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|text| image("", text));
         in_url
             .or(labelled)
+            .filter(|(mime, _)| *mime != "application/pdf")
             .map(|(mime, text)| image(mime, text))
             .into_iter()
             .chain(on_bedrock)
