@@ -1,8 +1,16 @@
 //! BLAKE3 digests, which name images and key the store.
 
-use std::{fmt, str::FromStr};
+use std::{
+    collections::HashMap,
+    fmt,
+    ops::Range,
+    str::FromStr,
+    sync::{Arc, Mutex},
+};
 
 use serde::{Deserialize, Serialize};
+
+use crate::sync::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -62,6 +70,25 @@ impl TryFrom<String> for Digest {
 
     fn try_from(hex: String) -> Result<Self, Self::Error> {
         hex.parse()
+    }
+}
+
+/// The digests of stretches of one buffer, as far as they are known. Clones share them.
+#[derive(Clone, Default)]
+pub struct DigestMemo(Arc<Mutex<HashMap<Range<usize>, Digest>>>);
+
+impl DigestMemo {
+    pub fn get(&self, span: &Range<usize>) -> Option<Digest> {
+        lock(&self.0).get(span).copied()
+    }
+
+    pub fn insert(&self, span: Range<usize>, digest: Digest) {
+        lock(&self.0).insert(span, digest);
+    }
+
+    /// For a buffer that has changed from `offset` on.
+    pub fn forget_beyond(&self, offset: usize) {
+        lock(&self.0).retain(|span, _| span.end <= offset);
     }
 }
 

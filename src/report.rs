@@ -156,12 +156,13 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: ", self.upstream, self.model.escape_debug())?;
         let last_omitted = self.images.iter().rfind(|image| image.verdict == Verdict::Omitted);
-        let counted = |(verdict, count): (Verdict, usize)| {
-            match last_omitted.and_then(|image| image.reason.as_ref()).filter(|_| verdict == Verdict::Omitted) {
-                Some(reason) if count > 1 => format!("{count} omitted (the last: {reason})"),
-                Some(reason) => format!("1 omitted ({reason})"),
-                None => format!("{count} {}", verdict.name()),
-            }
+        let counted = |(verdict, count): (Verdict, usize)| match last_omitted
+            .and_then(|image| image.reason.as_ref())
+            .filter(|_| verdict == Verdict::Omitted)
+        {
+            Some(reason) if count > 1 => format!("{count} omitted (the last: {reason})"),
+            Some(reason) => format!("1 omitted ({reason})"),
+            None => format!("{count} {}", verdict.name()),
         };
         let counts: Vec<_> = self.counts().map(counted).collect();
         f.write_str(if counts.is_empty() { "no images".to_owned() } else { counts.join(", ") }.as_str())?;

@@ -107,7 +107,8 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // Waking a second thread costs a request more than it saves. All heavy work has threads or processes of its own.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(command);
     // Writes to the store get a moment to finish, but a thread that waits on standard input does not hold up the exit.
     runtime.shutdown_timeout(Duration::from_millis(500));

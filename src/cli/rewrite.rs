@@ -15,6 +15,7 @@ use crate::{
     client::Account,
     config::decode_text,
     dialect::{Dialect, Endpoint},
+    digest::DigestMemo,
     json::{Document, ScanError},
     profile::Upstream,
     rewrite::{Call, Rewritten},
@@ -59,7 +60,9 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let endpoint = Endpoint { dialect, model: args.model, counts_tokens: false };
     let call = || Call { account, endpoint, subagent: false, whole_history: true };
     let (mut out, mut log) = (io::stdout(), io::stderr());
-    let Some(subject) = rewriter.scan(dialect, &document, call).await.filter(|_| upstream.enabled) else {
+    let Some(subject) =
+        rewriter.scan(dialect, &document, &DigestMemo::default(), call).await.filter(|_| upstream.enabled)
+    else {
         writeln!(
             log,
             "{}",

@@ -3,7 +3,7 @@
 //! Structure, literals and numbers are checked. The inside of a string is not: a lone surrogate or a stray byte there
 //! is the provider's business, and must not keep an image beside it from being mended.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use memchr::{memchr, memchr2};
@@ -61,6 +61,12 @@ impl Document {
 
     pub fn text(&self) -> &Bytes {
         &self.text
+    }
+
+    /// Where `slice` lies, if it is a slice of this very buffer.
+    pub fn span_of(&self, slice: &[u8]) -> Option<Range<usize>> {
+        let start = self.text.element_offset(slice.first()?)?;
+        Some(start..start + slice.len())
     }
 }
 
@@ -125,8 +131,8 @@ impl Scanner<'_> {
         if self.text[at] == b'"' {
             return self.push(Kind::PlainString, at + 1);
         }
-        // Source code has far more escapes than quotes, so from here on only quotes stop the search.
         loop {
+            at += escaped_run(&self.text[at - 1..]);
             at += 1 + memchr(b'"', &self.text[at + 1..]).ok_or(self.syntax_error())?;
             let backslashes = self.text[inside..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
             if backslashes % 2 == 0 {
@@ -172,6 +178,22 @@ impl Scanner<'_> {
     fn syntax_error(&self) -> ScanError {
         ScanError::Syntax { offset: self.at }
     }
+}
+
+/// How many bytes, from the third on, surely hold no closing quote.
+///
+/// Source code has an escaped quote on every line, which would stop a search each time. This compiles to SIMD.
+fn escaped_run(text: &[u8]) -> usize {
+    const STEP: usize = 32;
+    let may_close = |block: &[u8; STEP + 2]| {
+        let closes = |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
+        (0..STEP).fold(false, |any, at| any | closes(at))
+    };
+    let mut run = 0;
+    while text[run..].first_chunk().is_some_and(|block| !may_close(block)) {
+        run += STEP;
+    }
+    run
 }
 
 fn number_len(text: &[u8]) -> Option<usize> {

@@ -63,6 +63,17 @@ fn the_scanner_and_serde_json_agree_on_damaged_documents() {
 }
 
 #[test]
+fn a_long_string_ends_at_its_own_quote_however_its_escapes_fall() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..5000 {
+        let mut long =
+            || (0..rng.usize(..40)).map(|_| rng.choice(["\"", "\\", "a", "letters"]).unwrap()).collect::<String>();
+        let value = json!([long(), long(), long()]);
+        assert_eq!(tree(scan(value.to_string()).unwrap().root()), value);
+    }
+}
+
+#[test]
 fn what_stricter_parsers_refuse_is_still_read() {
     let document = scan(b"\xef\xbb\xbf{\"a\":\"cut \\ud83d\\n\xff\\x\",\"b\":1E400,\"\\u0063\":1,\"c\":2}").unwrap();
     assert_eq!(document.root().text_of("a"), "cut \u{fffd}\n\u{fffd}\u{fffd}x");

@@ -74,14 +74,24 @@ impl<'a> Value<'a> {
     }
 
     /// Whether this is the string `text`.
+    #[inline]
     pub fn is(self, text: &str) -> bool {
-        self.unescaped().is_some_and(|own| *own == *text.as_bytes())
+        let Node { kind, start, end, .. } = self.node();
+        match kind {
+            // Most keys differ in length, which spares a look at the body.
+            Kind::PlainString => {
+                (end - start) as usize == text.len() + 2 && self.document.text[self.inside()] == *text.as_bytes()
+            }
+            Kind::EscapedString => self.unescaped().is_some_and(|own| *own == *text.as_bytes()),
+            Kind::Object | Kind::Array | Kind::Scalar => false,
+        }
     }
 
     /// A string's text, with U+FFFD for whatever is not Unicode.
     pub fn text(self) -> Option<Cow<'a, str>> {
         Some(match self.unescaped()? {
-            Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+            // The strict check is several times as fast.
+            Cow::Borrowed(bytes) => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from),
             Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
         })
     }

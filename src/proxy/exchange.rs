@@ -8,12 +8,14 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::{Body as _, Incoming};
+use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::{
     Outbound, Proxy,
     failure::Failure,
     headers::{self, Manner},
+    intake::Received,
     patience::Patient,
     recover::{Case, Refusal, watch},
 };
@@ -22,11 +24,15 @@ use crate::{
     client::{Account, Body},
     coding::Coding,
     dialect::{DROP_BLOCK_BETA, Endpoint},
-    json::Document,
+    digest::DigestMemo,
+    json::{Document, ScanError},
     notice,
     rejection::Rejection,
     rewrite::{Call, Rewritten, Subject},
 };
+
+/// About a millisecond's work. A larger body is scanned on another thread, so that no stream waits for it.
+const INLINE_SCAN_BYTES: usize = 16 << 20;
 
 impl Proxy {
     pub(super) async fn exchange(
@@ -68,31 +74,33 @@ impl Proxy {
     ) -> Result<Response<Body>, Failure> {
         let received = self.intake.read(body, manner.awaits_continue).await?;
         let began = Instant::now();
-        entry.bytes = received.len();
-        if let Some(document) = self.open(&outbound, &received).await? {
+        entry.bytes = received.bytes.len();
+        if let Some((document, digests)) = self.open(&outbound, &received).await? {
             let call = || Call {
                 account: Account::of_client(outbound.upstream.clone(), endpoint.dialect, &outbound.head),
                 endpoint: endpoint.clone(),
                 subagent: manner.subagent,
                 whole_history: true,
             };
-            if let Some(subject) = self.rewriter.scan(endpoint.dialect, &document, call).await {
+            if let Some(subject) = self.rewriter.scan(endpoint.dialect, &document, &digests, call).await {
                 // Boxed, so that requests without images do not carry its state around.
-                return Box::pin(self.guard(&outbound, &subject, &received, began, entry)).await;
+                return Box::pin(self.guard(&outbound, &subject, &received.bytes, began, entry)).await;
             }
         }
         entry.added = began.elapsed();
-        outbound.pass(received.into()).await
+        outbound.pass(received.bytes.into()).await
     }
 
     /// `None` for a body that cannot be read, which is left to the provider.
-    async fn open(&self, outbound: &Outbound, received: &Bytes) -> Result<Option<Document>, Failure> {
+    async fn open(&self, outbound: &Outbound, received: &Received) -> Result<Option<(Document, DigestMemo)>, Failure> {
         let reason = match Coding::of(&outbound.head.headers) {
-            _ if received.is_empty() => return Ok(None),
+            _ if received.bytes.is_empty() => return Ok(None),
             None => "its content-encoding is not gzip, deflate, br or zstd".to_owned(),
-            Some(coding) => match self.intake.inflate(coding, received.clone()).await?.map(Document::scan) {
-                Some(Ok(document)) => return Ok(Some(document)),
-                Some(Err(error)) => error.to_string(),
+            Some(coding) => match self.intake.inflate(coding, received.clone()).await? {
+                Some(Received { bytes, digests }) => match scan(bytes).await {
+                    Ok(document) => return Ok(Some((document, digests))),
+                    Err(error) => error.to_string(),
+                },
                 None => "it is not compressed as its content-encoding says".to_owned(),
             },
         };
@@ -133,6 +141,13 @@ impl Proxy {
             (first_refusal, attempt) = (Some(refusal), next);
         }
     }
+}
+
+async fn scan(text: Bytes) -> Result<Document, ScanError> {
+    if text.len() <= INLINE_SCAN_BYTES {
+        return Document::scan(text);
+    }
+    spawn_blocking(move || Document::scan(text)).await.unwrap_or(Err(ScanError::TooComplex))
 }
 
 /// A body that needs no edit goes out as it came, compressed or not.

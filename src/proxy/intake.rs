@@ -16,8 +16,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{failure::Failure, patience::Patient};
-use crate::coding::Coding;
+use super::{
+    failure::Failure,
+    patience::Patient,
+    tape::{Spares, Tape},
+};
+use crate::{coding::Coding, digest::DigestMemo};
 
 /// The budget is counted in these, and a body of up to one costs nothing, so that text never waits behind pictures.
 const UNIT: usize = 1 << 20;
@@ -38,11 +42,20 @@ pub struct Intake {
     reading_overdraft: Arc<Semaphore>,
     inflating_overdraft: Arc<Semaphore>,
     patience: Duration,
+    spares: Spares,
+}
+
+/// A whole body.
+#[derive(Clone)]
+pub struct Received {
+    pub bytes: Bytes,
+    /// Those of its images that an earlier body had in the same place.
+    pub digests: DigestMemo,
 }
 
 /// A body's bytes, with its share of the budget, which it holds for as long as any slice of it lives.
 struct Buffer {
-    bytes: Vec<u8>,
+    tape: Tape,
     share: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
     intake: Intake,
@@ -52,14 +65,22 @@ impl Intake {
     pub fn new(max_request_bytes: usize, max_buffered_bytes: usize, patience: Duration) -> Self {
         let units = max_buffered_bytes.div_ceil(UNIT).clamp(1, u32::MAX as usize >> 3);
         let [budget, reading_overdraft, inflating_overdraft] = [units, 1, 1].map(|size| Semaphore::new(size).into());
-        Self { max_request_bytes, budget, units, reading_overdraft, inflating_overdraft, patience }
+        Self {
+            max_request_bytes,
+            budget,
+            units,
+            reading_overdraft,
+            inflating_overdraft,
+            patience,
+            spares: Spares::default(),
+        }
     }
 
     /// `awaits_continue` tells that the client sends nothing until the body is first read.
-    pub async fn read(&self, body: Incoming, awaits_continue: bool) -> Result<Bytes, Failure> {
+    pub async fn read(&self, body: Incoming, awaits_continue: bool) -> Result<Received, Failure> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut body = Patient::new(body, self.patience);
-        let mut buffer = self.buffer();
+        let mut buffer = self.buffer(announced);
         // All at once where the length is known, or two bodies could each wait for the other's half.
         if let Err(failure) = buffer.make_room(announced).await {
             if !awaits_continue {
@@ -72,43 +93,46 @@ impl Intake {
                 continue;
             };
             if chunk.len() == announced && announced <= UNIT {
-                return Ok(chunk);
+                return Ok(Received { bytes: chunk, digests: DigestMemo::default() });
             }
             if let Err(failure) = buffer.grow(chunk.len(), &self.reading_overdraft).await {
                 discard(body);
                 return Err(failure);
             }
-            buffer.bytes.reserve(announced.saturating_sub(buffer.bytes.len()));
-            buffer.bytes.extend_from_slice(&chunk);
+            buffer.tape.append(&chunk);
         }
-        Ok(Bytes::from_owner(buffer))
+        Ok(buffer.finish())
     }
 
     /// `None` if `packed` is not in that coding after all.
-    pub async fn inflate(&self, coding: Coding, packed: Bytes) -> Result<Option<Bytes>, Failure> {
+    pub async fn inflate(&self, coding: Coding, packed: Received) -> Result<Option<Received>, Failure> {
         if coding == Coding::Identity {
             return Ok(Some(packed));
         }
-        let mut sink = Sink { buffer: self.buffer(), runtime: Handle::current(), failure: None };
-        let inflate = move || match (coding.inflate(&packed, &mut sink), sink.failure) {
+        let mut sink = Sink { buffer: self.buffer(0), runtime: Handle::current(), failure: None };
+        let inflate = move || match (coding.inflate(&packed.bytes, &mut sink), sink.failure) {
             (_, Some(failure)) => Err(failure),
-            (result, None) => Ok(result.ok().map(|()| Bytes::from_owner(sink.buffer))),
+            (result, None) => Ok(result.ok().map(|()| sink.buffer.finish())),
         };
         spawn_blocking(inflate).await.unwrap_or(Ok(None))
     }
 
     /// Waits for a share of the budget for a body that is already in memory.
     pub async fn charge(&self, len: usize) -> Result<impl Send + use<>, Failure> {
-        let mut buffer = self.buffer();
+        let mut buffer = self.buffer(0);
         buffer.make_room(len).await.map(|()| buffer)
     }
 
-    fn buffer(&self) -> Buffer {
-        Buffer { bytes: Vec::new(), share: None, overdraft: None, intake: self.clone() }
+    fn buffer(&self, announced: usize) -> Buffer {
+        Buffer { tape: Tape::new(announced, self.spares.clone()), share: None, overdraft: None, intake: self.clone() }
     }
 }
 
 impl Buffer {
+    fn finish(mut self) -> Received {
+        Received { digests: self.tape.finish(), bytes: Bytes::from_owner(self) }
+    }
+
     async fn grow(&mut self, more: usize, overdraft: &Arc<Semaphore>) -> Result<(), Failure> {
         let overdraw = async {
             sleep(OVERDRAFT_AFTER).await;
@@ -116,7 +140,7 @@ impl Buffer {
         };
         tokio::select! {
             biased;
-            room = self.make_room(self.bytes.len() + more) => return room,
+            room = self.make_room(self.tape.len() + more) => return room,
             granted = overdraw => self.overdraft = granted.ok(),
         }
         Ok(())
@@ -144,7 +168,7 @@ impl Buffer {
 
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        self.tape.as_ref()
     }
 }
 
@@ -161,7 +185,11 @@ impl Write for Sink {
             let overdraft = self.buffer.intake.inflating_overdraft.clone();
             self.failure = self.runtime.block_on(self.buffer.grow(bytes.len(), &overdraft)).err();
         }
-        if self.failure.is_some() { Err(io::ErrorKind::OutOfMemory.into()) } else { self.buffer.bytes.write(bytes) }
+        if self.failure.is_some() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.buffer.tape.append(bytes);
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -10,6 +10,7 @@ mod patience;
 mod recover;
 mod route;
 mod server;
+mod tape;
 mod websocket;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};

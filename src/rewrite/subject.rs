@@ -1,5 +1,8 @@
 //! The scan: a request's images, each with its identity.
 
+use std::{sync::LazyLock, thread::available_parallelism};
+
+use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
@@ -8,7 +11,7 @@ use super::Rewriter;
 use crate::{
     client::Account,
     dialect::{Dialect, Endpoint, Image, Slot},
-    digest::{Digest, Handle},
+    digest::{Digest, DigestMemo, Handle},
     discover::Target,
     json::Document,
     notice,
@@ -57,6 +60,7 @@ impl Rewriter {
         &self,
         dialect: Dialect,
         document: &'a Document,
+        known: &DigestMemo,
         call: impl FnOnce() -> Call,
     ) -> Option<Subject<'a>> {
         let mut survey = dialect.survey(document.root());
@@ -75,7 +79,8 @@ impl Rewriter {
                 slots.push((slot, payload));
             }
         }
-        let mut digests = digests(slots.iter().filter_map(|(_, payload)| payload.clone()).collect()).await?.into_iter();
+        let texts = slots.iter().filter_map(|(_, payload)| Some(payload.as_ref()?.text()));
+        let mut digests = digests(texts.collect(), document, known).await?.into_iter();
         let found = |(slot, payload): (Slot<'a>, Option<Payload>)| {
             let original = payload.and_then(|payload| Some(Original { payload, digest: digests.next()? }));
             let by_reference = || Digest::of(slot.image.reference().unwrap_or_default().as_bytes());
@@ -112,14 +117,27 @@ impl Rewriter {
     }
 }
 
-/// The one cost of a known image, shared among the cores.
-async fn digests(payloads: Vec<Payload>) -> Option<Vec<Digest>> {
-    let hash = |payloads: &[Payload]| payloads.iter().map(Payload::digest).collect::<Vec<_>>();
-    if payloads.iter().map(|payload| payload.whole().len()).sum::<usize>() <= INLINE_HASH_BYTES {
-        return Some(hash(&payloads));
+async fn digests(texts: Vec<Bytes>, document: &Document, known: &DigestMemo) -> Option<Vec<Digest>> {
+    let recalled: Vec<_> = texts.iter().map(|text| known.get(&document.span_of(text)?)).collect();
+    let unknown = texts.iter().zip(&recalled).filter(|(_, digest)| digest.is_none()).map(|(text, _)| text.clone());
+    let mut hashed = hash_on_all_cores(unknown.collect()).await?.into_iter();
+    let digest = |(text, recalled): (&Bytes, Option<Digest>)| {
+        let digest = recalled.or_else(|| hashed.next())?;
+        if let Some(span) = document.span_of(text) {
+            known.insert(span, digest);
+        }
+        Some(digest)
+    };
+    texts.iter().zip(recalled).map(digest).collect()
+}
+
+async fn hash_on_all_cores(texts: Vec<Bytes>) -> Option<Vec<Digest>> {
+    static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
+    let hash = |texts: &[Bytes]| texts.iter().map(|text| Digest::of(text)).collect::<Vec<_>>();
+    if texts.iter().map(Bytes::len).sum::<usize>() <= INLINE_HASH_BYTES {
+        return Some(hash(&texts));
     }
-    let cores = tokio::runtime::Handle::current().metrics().num_workers();
-    let shares = payloads.chunks(payloads.len().div_ceil(cores)).map(<[_]>::to_vec);
+    let shares = texts.chunks(texts.len().div_ceil(*CORES)).map(<[_]>::to_vec);
     let hashed = join_all(shares.map(|share| spawn_blocking(move || hash(&share)))).await;
     Some(hashed.into_iter().collect::<Result<Vec<_>, _>>().ok()?.concat())
 }

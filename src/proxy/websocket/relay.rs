@@ -33,7 +33,7 @@ use crate::{
     admin::Entry,
     client::Account,
     dialect::Endpoint,
-    digest::Digest,
+    digest::{Digest, DigestMemo},
     discover::Target,
     json::Document,
     profile::Limits,
@@ -178,7 +178,9 @@ impl<'a> Relay<'a> {
         let mut entry =
             Entry { status: StatusCode::SWITCHING_PROTOCOLS, bytes: text.len(), ..Entry::new(&upstream.name) };
         let mut edited = None;
-        if let Some(subject) = self.proxy.rewriter.scan(self.endpoint.dialect, &document, call).await {
+        if let Some(subject) =
+            self.proxy.rewriter.scan(self.endpoint.dialect, &document, &DigestMemo::default(), call).await
+        {
             let (case, attempt) = self.proxy.open_case(&self.outbound, &subject).await;
             context.newest_image = Some(subject.newest());
             entry.report = Some(case.report(attempt.report));
