@@ -1,6 +1,6 @@
 //! pixgate's internals. No Rust API is promised; `docs/architecture.md` is the map.
 //!
-//! Imports point down this list.
+//! Imports point down this list, from group to group.
 
 // The edge.
 pub mod cli;

@@ -231,3 +231,16 @@ pub fn image_tokens(dialect: Dialect, size: Size) -> u64 {
 pub fn text_tokens(text: &str) -> u64 {
     text.len().div_ceil(4) as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_follow_each_providers_rule_up_to_its_cap() {
+        let tokens = |dialect| [Size::new(1024, 1024), Size::new(8000, 8000)].map(|size| image_tokens(dialect, size));
+        assert_eq!(tokens(Dialect::Chat), [1229, 12_000]);
+        assert_eq!(tokens(Dialect::Anthropic), [1369, 4784]);
+        assert_eq!(tokens(Dialect::Gemini), [1120, 1120]);
+    }
+}

@@ -15,8 +15,11 @@ pub struct Yaml {
 impl Yaml {
     /// The error gives the place and quotes nothing, since the text may hold secrets.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let documents = MarkedYaml::load_from_str(text)
-            .map_err(|error| format!("line {}: not valid YAML: {}", error.marker().line(), error.info()))?;
+        let documents = MarkedYaml::load_from_str(text).map_err(|error| {
+            let is_escape = ["escape", "hexadecimal"].iter().any(|word| error.info().contains(word));
+            let hint = if is_escape { "; put a Windows path in single quotes" } else { "" };
+            format!("line {}: not valid YAML: {}{hint}", error.marker().line(), error.info())
+        })?;
         let mut yaml = Self::default();
         yaml.value = documents.first().map(|root| yaml.convert(root, "")).unwrap_or_default();
         Ok(yaml)

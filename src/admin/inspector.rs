@@ -8,7 +8,7 @@ use http::{HeaderValue, Response, StatusCode, header};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Admin, content, picture, plain, shortened};
+use super::{Admin, content, picture, plain};
 use crate::{
     client::Body,
     discover::{Authority, Sight, Target},
@@ -65,10 +65,7 @@ impl Admin {
     }
 
     async fn knowledge(&self) -> io::Result<Vec<Knowledge>> {
-        let row = |Target { upstream, model }, known, expires| {
-            let model = shortened(&model).to_owned();
-            Knowledge { model, upstream, known, expires }
-        };
+        let row = |Target { upstream, model }, known, expires| Knowledge { model, upstream, known, expires };
         let lessons = self.rewriter.lessons.all().await?.into_iter();
         let lessons = lessons.map(|learned| row(learned.target, learned.lesson.to_string(), Some(learned.expires)));
         let facts = self.rewriter.discovery.facts().await?.into_iter().filter_map(|(_, fact)| {

@@ -66,8 +66,8 @@ struct Filed {
 
 impl Journal {
     pub fn add(&mut self, entry: Entry) {
+        self.totals.count(&entry);
         let Entry { upstream, status, added, report, .. } = entry;
-        self.totals.count(report.as_ref());
         let line = Line {
             id: self.totals.requests,
             time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,

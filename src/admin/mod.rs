@@ -22,9 +22,6 @@ use crate::{
     sync::lock,
 };
 
-/// A model's name is the client's text, of any length, and goes into the log and the journal.
-const MAX_MODEL_BYTES: usize = 256;
-
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 /// On every answer. A foreign page's `<img>` sends no `Origin`, so only the resource policy keeps pictures from it.
@@ -71,6 +68,8 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Totals {
     pub requests: u64,
+    /// Those that had an upstream.
+    pub routed_requests: u64,
     pub changed_requests: u64,
     /// An image counts on every turn that carries it.
     pub changed_images: u64,
@@ -109,12 +108,9 @@ impl Admin {
         response
     }
 
-    pub fn record(&self, mut entry: Entry) {
-        if let Some(report) = &mut entry.report {
-            report.model = shortened(&report.model).to_owned();
-            if is_noteworthy(report) {
-                log(report, entry.status, entry.added);
-            }
+    pub fn record(&self, entry: Entry) {
+        if let Some(report) = entry.report.as_ref().filter(|report| is_noteworthy(report)) {
+            log(report, entry.status, entry.added);
         }
         self.metrics.count(&entry);
         lock(&self.journal).add(entry);
@@ -132,9 +128,10 @@ impl Entry {
 }
 
 impl Totals {
-    fn count(&mut self, report: Option<&Report>) {
+    fn count(&mut self, entry: &Entry) {
         self.requests += 1;
-        let Some(report) = report.filter(|report| is_noteworthy(report)) else { return };
+        self.routed_requests += u64::from(!entry.upstream.is_empty());
+        let Some(report) = entry.report.as_ref().filter(|report| is_noteworthy(report)) else { return };
         self.changed_requests += 1;
         self.changed_images += changed_images(report) as u64;
         self.bytes_saved += report.bytes_in as i64 - report.bytes_out as i64;
@@ -168,10 +165,6 @@ fn log(report: &Report, status: StatusCode, added: Duration) {
         "{report}; took {added:.0?}; status {}",
         status.as_u16()
     );
-}
-
-fn shortened(model: &str) -> &str {
-    &model[..model.floor_char_boundary(MAX_MODEL_BYTES)]
 }
 
 fn milliseconds(period: Duration) -> f64 {

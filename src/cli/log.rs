@@ -1,6 +1,18 @@
 //! The log: readable lines, or JSON.
 
-use std::{env, fmt::Debug, fs::File, io, sync::Arc};
+use std::{
+    env,
+    fmt::Debug,
+    fs::File,
+    io::{self, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+        mpsc::{self, SyncSender},
+    },
+    thread,
+    time::Duration,
+};
 
 use tracing::{Level, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{
@@ -12,6 +24,12 @@ use tracing_subscriber::{
 };
 
 use crate::config::LogFormat;
+
+/// How many lines are kept for a reader of the log who has stopped. Further ones are lost.
+const MAX_BACKLOG: usize = 4096;
+
+/// How long a line is waited for, unless an earlier one is still waiting.
+const LINE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Where the log goes.
 pub enum Log {
@@ -36,7 +54,8 @@ impl Log {
 
         let timed = !matches!(self, Self::Command);
         let writer = match self {
-            Self::Service | Self::Command => BoxMakeWriter::new(io::stderr),
+            Self::Service => BoxMakeWriter::new(Arc::new(UnblockingStderr::start())),
+            Self::Command => BoxMakeWriter::new(io::stderr),
             Self::File(file) => BoxMakeWriter::new(Arc::new(file)),
         };
         let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
@@ -54,6 +73,45 @@ fn message(line: &mut format::Writer<'_>, field: &Field, value: &dyn Debug) -> s
     if field.name() == "message" {
         line.write_str(&format!("{value:?}").replace(char::is_control, " "))
     } else {
+        Ok(())
+    }
+}
+
+/// Ctrl-S or a stalled log driver blocks standard error, and must not block requests.
+struct UnblockingStderr {
+    /// Each comes with a sender that is dropped when it is written.
+    lines: SyncSender<(Vec<u8>, SyncSender<()>)>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl UnblockingStderr {
+    fn start() -> Self {
+        let (lines, queued) = mpsc::sync_channel(MAX_BACKLOG);
+        let this = Self { lines, backlog: Arc::default() };
+        let backlog = this.backlog.clone();
+        thread::spawn(move || {
+            for (line, _pending) in queued {
+                let _ = io::stderr().write_all(&line);
+                backlog.fetch_sub(1, SeqCst);
+            }
+        });
+        this
+    }
+}
+
+impl Write for &UnblockingStderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let (pending, written) = mpsc::sync_channel(0);
+        let is_keeping_up = self.backlog.fetch_add(1, SeqCst) == 0;
+        if self.lines.try_send((line.to_vec(), pending)).is_err() {
+            self.backlog.fetch_sub(1, SeqCst);
+        } else if is_keeping_up {
+            let _ = written.recv_timeout(LINE_TIMEOUT);
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -46,6 +46,9 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Action {
+    /// Shows all that has been learned (the default)
+    #[command(after_help = "Example:\n  pixgate models list")]
+    List,
     /// Forgets what was learned of a model and what upstreams said of it
     #[command(after_help = "Example:\n  pixgate models forget deepseek-v4-flash\n  pixgate models forget")]
     Forget {
@@ -70,7 +73,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let lines = match args.action {
         Some(Action::Forget { name }) => vec![forget(&rewriter, name.as_deref()).await?],
         Some(Action::Refresh { from, output }) => vec![refresh(&config, &client, &rewriter, &from, output).await?],
-        None => {
+        Some(Action::List) | None => {
             let mut lines = Vec::new();
             if let Some(name) = &args.name {
                 lines.push(verdict(&config, &rewriter, name, args.upstream.as_deref()).await?);

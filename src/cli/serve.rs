@@ -15,7 +15,7 @@ use tracing::info;
 use super::{log::Log, setup};
 use crate::{
     config::{Config, LogFormat},
-    proxy::Proxy,
+    proxy::{self, Proxy},
 };
 
 const BACKLOG: u32 = 4096;
@@ -51,7 +51,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::new()?;
     let listener = listen(config.address()?)?;
     let address = listener.local_addr()?;
-    let proxy = proxy(&config, address)?;
+    let proxy = proxy(&config, config.proxy()?, address)?;
     raise_descriptor_limit();
     match config.log_format {
         LogFormat::Text => _ = io::stderr().write_all(greeting(&config, address)?.as_bytes()),
@@ -72,10 +72,10 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
 }
 
 /// The proxy that `config` describes, for a listener on `address`, with its store's upkeep running.
-pub fn proxy(config: &Config, address: SocketAddr) -> anyhow::Result<Arc<Proxy>> {
+pub fn proxy(config: &Config, settings: proxy::Settings, address: SocketAddr) -> anyhow::Result<Arc<Proxy>> {
     let (client, rewriter) = setup::rewriter(config)?;
     tokio::spawn(rewriter.store.clone().maintain());
-    Ok(Proxy::new(config.proxy()?, address, client, rewriter)?.into())
+    Ok(Proxy::new(settings, address, client, rewriter)?.into())
 }
 
 pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -66,6 +66,9 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
             if clears { "  cleared" } else { "" }
         )?;
     }
+    if !cleared.is_empty() {
+        writeln!(io::stderr(), "Restart a proxy that is running, or it goes on using what it has in memory.")?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -28,6 +28,12 @@ impl Body {
     pub fn boxed(body: impl hyper::body::Body<Data = Bytes, Error = BoxError> + Send + Sync + 'static) -> Self {
         Self::Boxed(BodyExt::boxed(body))
     }
+
+    /// `None` for one that is still arriving.
+    pub fn try_clone(&self) -> Option<Self> {
+        let Self::Slices { slices, len } = self else { return None };
+        Some(Self::Slices { slices: slices.clone(), len: *len })
+    }
 }
 
 impl Default for Body {

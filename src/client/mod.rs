@@ -10,7 +10,7 @@ mod roots;
 use std::{error::Error, fmt, iter, path::Path, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header, uri::Scheme};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper_util::{
@@ -56,10 +56,15 @@ impl Client {
         Self { pooled: builder().build(self.connector.clone()), ..self.clone() }
     }
 
-    /// Sends a request once. Only one that a closed pooled connection never took is tried again.
+    /// Sends a request once. It is tried again only if the upstream surely did not take it.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, SendError> {
         let client = if request.headers().contains_key(header::UPGRADE) { &self.upgrading } else { &self.pooled };
-        client.request(request).await.map_err(|error| SendError::new(&error, error.is_connect()))
+        let spare = if request.uri().scheme() == Some(&Scheme::HTTPS) { copy(&request) } else { None };
+        let sent = match (client.request(request).await, spare) {
+            (Err(error), Some(spare)) if was_turned_away(&error) => client.request(spare).await,
+            (sent, _) => sent,
+        };
+        sent.map_err(|error| SendError::new(&error, error.is_connect()))
     }
 
     /// Makes a request of pixgate's own, a POST if there is `json`, and reads the whole answer.
@@ -89,7 +94,25 @@ fn builder() -> legacy::Builder {
     builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_TIMEOUT);
     // These find a dead HTTP/2 connection, which would take every stream on it along in silence.
     builder.http2_keep_alive_interval(Duration::from_secs(60)).http2_keep_alive_timeout(Duration::from_secs(30));
+    // With room for every stream's own window, a client that stops reading holds up no other.
+    builder.http2_initial_connection_window_size(256 << 20);
     builder
+}
+
+fn copy(request: &Request<Body>) -> Option<Request<Body>> {
+    let mut copy = Request::new(request.body().try_clone()?);
+    (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
+    *copy.headers_mut() = request.headers().clone();
+    Some(copy)
+}
+
+/// HTTP/2 promises that a refused stream, or one past a graceful GOAWAY, was not processed (RFC 9113, section 8.7).
+fn was_turned_away(error: &legacy::Error) -> bool {
+    let mut causes = iter::successors(error.source(), |cause| (*cause).source());
+    causes.find_map(<dyn Error>::downcast_ref::<h2::Error>).is_some_and(|error| {
+        let harmless = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+        error.is_remote() && error.reason() == Some(harmless)
+    })
 }
 
 /// Why a request got no response. It names no URL, since a query may hold a key.
@@ -112,11 +135,15 @@ impl SendError {
 
 impl fmt::Display for SendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)?;
-        if self.cause.contains("UnknownIssuer") {
-            f.write_str(" (to trust its issuer, name the CA's PEM file in ca_file or SSL_CERT_FILE)")?;
+        const CURES: [(&str, &str); 3] = [
+            ("UnknownIssuer", "to trust its issuer, name the CA's PEM file in ca_file or SSL_CERT_FILE"),
+            ("CaUsedAsEndEntity", "the server's certificate is marked as a CA's; issue it again with CA:FALSE"),
+            ("InvalidContentType", "it does not seem to speak TLS; try http://"),
+        ];
+        match CURES.into_iter().find(|(sign, _)| self.cause.contains(sign)) {
+            Some((_, cure)) => write!(f, "{} ({cure})", self.cause),
+            None => f.write_str(&self.cause),
         }
-        Ok(())
     }
 }
 

@@ -75,12 +75,10 @@ impl Sources {
 }
 
 fn interpret(mut settings: Map<String, Value>, warnings: &mut Vec<String>) -> Result<Config, Mistake> {
+    check_colons(&settings, "")?;
     drop_blanks(&mut settings);
     flatten_models(&mut settings);
     forgive_replay(&mut settings, warnings);
-    for secret in ["/auxiliary/vision/api_key", "/access/token"] {
-        quote_number(&mut settings, secret);
-    }
 
     let mut unknown = Vec::new();
     let mut collect = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
@@ -106,6 +104,8 @@ fn locate(mistake: &Mistake, origins: &HashMap<String, String>) -> anyhow::Error
     let key = &mistake.key;
     let sections = key.rmatch_indices(['.', '[']).map(|(at, _)| &key[..at]);
     match [key.as_str()].into_iter().chain(sections).find_map(|key| origins.get(key)) {
+        // A flag is named for its key.
+        Some(origin) if origin.starts_with("--") => anyhow!("--{mistake}"),
         Some(origin) => anyhow!("{origin}: {mistake}"),
         None => anyhow!("{mistake}"),
     }
@@ -114,7 +114,8 @@ fn locate(mistake: &Mistake, origins: &HashMap<String, String>) -> anyhow::Error
 /// serde quotes the value that it did not expect, and a key may have been put anywhere.
 fn without_secrets(key: &str, problem: &str) -> String {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)^(invalid \w+: \w+|unknown variant) ["`](.*)["`], expected"#).expect("the pattern is valid")
+        Regex::new(r#"(?s)^(invalid \w+: [\w ]+?|unknown variant) ["`](.*)["`], expected"#)
+            .expect("the pattern is valid")
     });
     const LONGEST_HARMLESS: usize = 12;
     let is_secret = |found: &regex_lite::Captures<'_>| {
@@ -129,6 +130,7 @@ fn without_secrets(key: &str, problem: &str) -> String {
         ("a nonzero u32", "a whole number above 0"),
         ("a nonzero usize", "a whole number above 0"),
         ("i64", "a whole number"),
+        ("a string", "text, which needs quotes if it looks like a number"),
     ];
     let unsigned = ["usize", "u64", "u32", "u8"].map(|name| (name, "a whole number, 0 or more"));
     let found = plain
@@ -150,6 +152,17 @@ fn set(settings: &mut Map<String, Value>, key: &str, value: Value) {
     let mut inner = settings.remove(section).and_then(|inner| inner.as_object().cloned()).unwrap_or_default();
     set(&mut inner, rest, value);
     settings.insert(section.to_owned(), inner.into());
+}
+
+/// YAML reads `{token:abc}` as one key without a value. Only a model's name may have a colon.
+fn check_colons(settings: &Map<String, Value>, section: &str) -> Result<(), Mistake> {
+    settings.iter().try_for_each(|(key, value)| match (value, key.split_once(':')) {
+        (Value::Object(inner), _) => check_colons(inner, &format!("{section}{key}.")),
+        (Value::Null, Some((name, _))) if section != "models." => {
+            Err(Mistake::new(format!("{section}{name}"), "put a space after the colon"))
+        }
+        _ => Ok(()),
+    })
 }
 
 /// An empty section, a null and Hermes's `""` all mean the default.
@@ -186,15 +199,6 @@ fn forgive_replay(settings: &mut Map<String, Value>, warnings: &mut Vec<String>)
 fn model_rules(settings: &mut Map<String, Value>) -> impl Iterator<Item = &mut Map<String, Value>> {
     let models = settings.get_mut("models").and_then(Value::as_object_mut);
     models.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut)
-}
-
-/// YAML takes a key that is all digits for a number.
-fn quote_number(settings: &mut Map<String, Value>, pointer: &str) {
-    let mut steps = pointer.split('/').skip(1);
-    let first = steps.next().and_then(|section| settings.get_mut(section));
-    if let Some(value) = steps.fold(first, |value, step| value?.get_mut(step)).filter(|value| value.is_u64()) {
-        *value = value.to_string().into();
-    }
 }
 
 /// Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, or else Windows-1252.

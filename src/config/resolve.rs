@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use super::{Config, Mistake, UpstreamSettings, spelling, state_folder};
+use super::{AuxiliaryVision, Config, Mistake, UpstreamSettings, spelling, state_folder};
 use crate::{
     client::Account,
     describe,
@@ -24,8 +24,9 @@ use crate::{
 /// The name of the config's `upstream` in reports.
 const DEFAULT_UPSTREAM: &str = "upstream";
 
-/// Providers of Hermes that mean nothing here.
-const HERMES_PROVIDERS: [&str; 5] = ["main", "custom", "nous", "openai-codex", "copilot"];
+/// How the names of Hermes's own providers start. They mean nothing here.
+const HERMES_PROVIDERS: &str = "main custom nous openai- xai- qwen- copilot kimi- stepfun arcee gmi minimax alibaba nvidia \
+    opencode- kilocode huggingface xiaomi tencent- ollama- bedrock azure-";
 
 impl Config {
     /// Finds every mistake now, while it can still be given its line.
@@ -41,17 +42,27 @@ impl Config {
                 settings.provider
             ));
         }
-        if let Some(name) = settings.api_key_env.as_ref().filter(|_| describer.keyless && describer.account.is_some()) {
+        if let Some(profile) = self.profile.as_deref().filter(|_| self.upstream.is_none()) {
+            provider("profile", profile)?;
+            warnings.push("profile has no effect, since upstream is not set".to_owned());
+        }
+        let account = describer.account.as_ref().filter(|_| describer.keyless);
+        let usual =
+            account.filter(|_| settings.base_url.is_none()).and_then(|own| own.upstream.key_variables().first());
+        if let Some(name) =
+            settings.key_variables().chain(usual.map(String::as_str)).next().filter(|_| account.is_some())
+        {
             // People do put the key itself here.
             let is_name = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
             warnings.push(format!(
-                "auxiliary.vision.api_key_env names a variable that is not set{}",
+                "the variable that should hold the key of auxiliary.vision is not set{}",
                 if is_name { format!(": {name}") } else { String::new() }
             ));
         }
         if self.access.token.as_ref().is_some_and(|token| !token.bytes().all(is_url_safe)) {
             return Err(Mistake::new("access.token", "it has to fit in a URL, so use only letters, digits, - and _"));
         }
+        self.check_paths()?;
         let times = [
             ("auxiliary.vision.timeout", settings.timeout),
             ("fetch.timeout", self.fetch.timeout),
@@ -62,6 +73,18 @@ impl Config {
             .into_iter()
             .find(|(_, time)| time.0.is_zero())
             .map_or(Ok(()), |(key, _)| Err(Mistake::new(key, "expected a time above 0")))
+    }
+
+    fn check_paths(&self) -> Result<(), Mistake> {
+        let store = self.store.iter().map(|store| ("store", Path::new(store)));
+        let ca_file = self.ca_file.iter().map(|file| ("ca_file", file.as_path()));
+        let folders = self.analyze.allowed_folders.iter().map(|folder| ("analyze.allowed_folders", folder.as_path()));
+        store.chain(ca_file).chain(folders).try_for_each(|(key, path)| match path.to_string_lossy() {
+            // In double quotes, YAML reads the \t of C:\temp as a tab.
+            path if path.contains(char::is_control) => Err(Mistake::new(key, "put a Windows path in single quotes")),
+            path if path.starts_with(['$', '%']) => Err(Mistake::new(key, "variables are not expanded here, but ~ is")),
+            _ => Ok(()),
+        })
     }
 
     pub fn address(&self) -> Result<SocketAddr, Mistake> {
@@ -127,25 +150,23 @@ impl Config {
                 (Some(Upstream::new("auxiliary", base_url("auxiliary.vision.base_url", url)?).into()), &[][..])
             }
             (None, Some(named)) => (Some(named.clone()), named.key_variables()),
-            (None, None) if settings.provider == "auto" || HERMES_PROVIDERS.contains(&settings.provider.as_str()) => {
+            (None, None)
+                if settings.provider == "auto"
+                    || HERMES_PROVIDERS.split(' ').any(|start| settings.provider.starts_with(start)) =>
+            {
                 (None, &[][..])
             }
             (None, None) => {
                 let names: Vec<_> = known.into_keys().collect();
                 return Err(Mistake::new(
                     "auxiliary.vision.provider",
-                    format!("expected auto or an upstream's name: {}", names.join(", ")),
+                    format!("expected auto, a base_url beside it, or an upstream's name: {}", names.join(", ")),
                 ));
             }
         };
-        // Hermes writes `${NAME}` for a variable.
-        let referenced = settings.api_key.as_deref().and_then(|key| key.strip_prefix("${")?.strip_suffix('}'));
-        let variables = referenced
-            .into_iter()
-            .chain(settings.api_key_env.as_deref())
-            .chain(usual_variables.iter().map(String::as_str));
+        let variables = settings.key_variables().chain(usual_variables.iter().map(String::as_str));
         let from_variable = || variables.filter_map(|name| env::var(name).ok()).find(|key| !key.is_empty());
-        let key = settings.api_key.clone().filter(|_| referenced.is_none()).or_else(from_variable);
+        let key = settings.api_key.clone().filter(|_| settings.referenced_variable().is_none()).or_else(from_variable);
         let account = |upstream: Arc<Upstream>| {
             let dialect = settings.api.unwrap_or(upstream.provider.dialect());
             Account::with_key(upstream, dialect, key.as_deref())
@@ -199,6 +220,18 @@ impl Config {
             client_timeout: self.limits.client_timeout.0,
             shutdown_timeout: self.limits.shutdown_timeout.0,
         })
+    }
+}
+
+impl AuxiliaryVision {
+    /// The variables that the config names for the describer's key.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        self.referenced_variable().into_iter().chain(self.api_key_env.as_deref())
+    }
+
+    /// Hermes writes `${NAME}` for a variable.
+    fn referenced_variable(&self) -> Option<&str> {
+        self.api_key.as_deref()?.strip_prefix("${")?.strip_suffix('}')
     }
 }
 

@@ -22,6 +22,7 @@ pub fn sort_out(unknown: Vec<String>) -> Result<Vec<String>, Mistake> {
         let problem = match (nearest(name, &siblings), elsewhere) {
             (Some(meant), _) => format!("there is no such key; did you mean {meant}?"),
             (None, _) if keys.contains(key) => "write a dotted key as sections, each on its own line".to_owned(),
+            (None, _) if key == "port" => "set listen instead, as in listen: 127.0.0.1:7494".to_owned(),
             (None, Some(right)) => format!("this key is in the wrong section; it is {right}"),
             (None, None) if SHARED_SECTIONS.contains(&section) => continue,
             (None, None) => format!("there is no such key; the keys here are {}", siblings.join(", ")),

@@ -74,6 +74,14 @@ fn a_hermes_config_works_with_one_warning() {
 }
 
 #[test]
+fn a_provider_of_hermes_counts_as_auto() {
+    for provider in ["kimi-coding", "custom:local"] {
+        let warnings = load(&format!("auxiliary: {{vision: {{provider: '{provider}'}}}}"), &[]).unwrap().warnings;
+        assert!(warnings[0].ends_with("counts as auto"), "{warnings:?}");
+    }
+}
+
+#[test]
 fn a_mistake_is_named_with_its_line_and_cure() {
     for (file, expected) in [
         (
@@ -95,6 +103,13 @@ fn a_mistake_is_named_with_its_line_and_cure() {
         ("vision:\n  max_tiles: 0", "expected a whole number above 0"),
         ("upstreams:\n  a: {url: 'localhost:80'}", "line 2: upstreams.a.url: expected a URL that starts with http"),
         ("upstreams:\n  a: {url: 'http://a', profile: lama.cpp}", "did you mean llama.cpp?"),
+        ("\naccess: {token:abc}", "line 2: access.token: put a space after the colon"),
+        ("access: {token: 007}", "expected text, which needs quotes"),
+        (r#"store: "D:\temp""#, "line 1: store: put a Windows path in single quotes"),
+        (r#"store: "C:\Users""#, "put a Windows path in single quotes"),
+        ("store: $HOME/pictures", "variables are not expanded"),
+        ("port: 8000", "set listen instead"),
+        ("profile: antropic", "did you mean anthropic?"),
         ("upstream: [\n", "config.yaml, line 2: not valid YAML"),
         ("listen: 127.0.0.1:1\nlisten: 127.0.0.1:2", "line 2"),
     ] {
@@ -110,12 +125,22 @@ fn no_mistake_echoes_a_secret() {
         "auxiliary:\n  vision: {provider: sk-hush}",
         "auxiliary:\n  vision: {api_key: \"sk-hush}",
         "access: sk-hush",
+        "access: {token:sk-hush}",
         "access: {token: sk-hush/}",
         "upstream: https://user:sk-hush@host",
         "upstreams: {a: 'https://host/?key=sk-hush'}",
         "store: postgres://user:sk-hush@host",
     ] {
         assert!(!mistake(file).contains("hush"), "{}", mistake(file));
+    }
+    assert!(!mistake("access: {token: 1234567890123456789012}").contains("2345"));
+}
+
+#[test]
+fn a_key_in_a_variable_that_is_not_set_gets_a_warning() {
+    for key in ["api_key: '${NO_SUCH_KEY}'", "api_key_env: NO_SUCH_KEY"] {
+        let warnings = load(&format!("auxiliary: {{vision: {{base_url: 'http://a', {key}}}}}"), &[]).unwrap().warnings;
+        assert!(warnings[0].ends_with("is not set: NO_SUCH_KEY"), "{warnings:?}");
     }
 }
 

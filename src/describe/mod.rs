@@ -4,8 +4,9 @@ mod eye;
 mod ocr;
 
 use std::{
+    num::NonZeroUsize,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -13,6 +14,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::join_all, stream};
+use lru::LruCache;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::Semaphore,
@@ -32,11 +34,16 @@ use crate::{
     notice,
     picture::{Original, Recipe, Region, Rendition},
     store::{Key, Shelf, Store},
+    sync::lock,
     worker::Renderer,
 };
 
 /// Calls to vision models that may be open at once.
 const MAX_CALLS: usize = 16;
+
+/// The wait for a description that has been late before, or a describer that hangs would hold up every later turn.
+const SECOND_WAIT: Duration = Duration::from_secs(2);
+const MAX_LATE: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// How long a request waits for OCR, which may follow the whole of the describer's time-out.
 const OCR_WAIT: Duration = Duration::from_secs(10);
@@ -65,6 +72,8 @@ struct Inner {
     discovery: Discovery,
     calls: Semaphore,
     readers: Semaphore,
+    /// The descriptions that a request has waited for in vain.
+    late: Mutex<LruCache<Key, ()>>,
     counters: Counters,
 }
 
@@ -115,6 +124,7 @@ impl Describer {
             discovery,
             calls,
             readers,
+            late: Mutex::new(LruCache::sparse(MAX_LATE)),
             counters: Counters::default(),
         }))
     }
@@ -161,7 +171,11 @@ impl Describer {
             } else {
                 "only a note, since tesseract is not installed either"
             };
-            warn!("a text-only model gets {instead}; set auxiliary.vision to have its images described");
+            let cure = match self.0.settings.account {
+                Some(_) => "the describer lists no model that sees, so name one in auxiliary.vision.model",
+                None => "set auxiliary.vision to have its images described",
+            };
+            warn!("a text-only model gets {instead}; {cure}");
         }
 
         // A broken image gets its note on every turn, so it must not use up one of the request's descriptions.
@@ -271,7 +285,13 @@ impl Describer {
     ) -> Option<Telling> {
         if let Some(eye) = eye {
             let describe = || self.clone().describe(wanted.clone(), eye, client.cloned());
-            let described = timeout_at(deadline, self.0.store.get_or_compute(wanted.description_key(), describe)).await;
+            let key = wanted.description_key();
+            let was_late = lock(&self.0.late).contains(&key);
+            let deadline = if was_late { deadline.min(Instant::now() + SECOND_WAIT) } else { deadline };
+            let described = timeout_at(deadline, self.0.store.get_or_compute(key, describe)).await;
+            if Instant::now() >= deadline {
+                lock(&self.0.late).put(key, ());
+            }
             if let Some(telling) = described.ok().flatten().and_then(read) {
                 return Some(telling);
             }

@@ -19,7 +19,7 @@ pub mod svg;
 mod tests;
 mod text_size;
 
-use crate::picture::{Flaw, Format, Impostor, Picture, Recipe, Rendition, Size, Source};
+use crate::picture::{Flaw, Format, Picture, Recipe, Rendition, Size, Source};
 use decode::Decoded;
 use sniff::Kind;
 pub use svg::transcribe;
@@ -33,7 +33,7 @@ pub fn render(file: &[u8], label: Option<Format>, recipe: &Recipe) -> Rendition 
         Kind::Known(Format::Svg) => render_drawing(file, recipe),
         Kind::Known(format) => render_raster(file, format, recipe),
         Kind::Foreign(mime) => Err(Flaw::unsupported(mime)),
-        Kind::Unknown => Err(Flaw::NotAnImage(Impostor::Unknown)),
+        Kind::Unknown => Err(Flaw::NotAnImage(sniff::impostor(file))),
     };
     rendition.unwrap_or_else(Rendition::Omitted)
 }
@@ -96,5 +96,6 @@ fn is_acceptable(file: &[u8], decoded: &Decoded, source: Source, recipe: &Recipe
         && source.size.long() <= recipe.edge()
         && recipe.bounds.admits(source.size)
         && decoded.is_portable
+        && (!recipe.bounds.bare_pixels || decoded.is_upright_and_opaque())
         && (!source.more_frames || recipe.animation && decode::plays_through(file, source.format))
 }

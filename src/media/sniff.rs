@@ -4,7 +4,7 @@ use std::iter;
 use std::ops::Range;
 
 use super::svg;
-use crate::picture::{Format, Size};
+use crate::picture::{Format, Impostor, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -73,6 +73,22 @@ pub(super) fn sniff(file: &[u8], label: Option<Format>) -> Kind {
         _ if svg::is_svg(file) => Known(Format::Svg),
         _ if label == Some(Format::Tga) || file.ends_with(b"TRUEVISION-XFILE.\0") => Known(Format::Tga),
         _ => Kind::Unknown,
+    }
+}
+
+/// What a file that is no image is, which tells the model where to look for the real one.
+pub(super) fn impostor(file: &[u8]) -> Impostor {
+    let start = String::from_utf8_lossy(&file[..file.len().min(512)]).to_lowercase();
+    let start = start.trim_start_matches('\u{feff}').trim_start();
+    // The last character may have been cut in two.
+    let mut characters = start.trim_end_matches(char::REPLACEMENT_CHARACTER).chars().peekable();
+    let is_printable = |c: char| c.is_whitespace() || !(c.is_control() || c == char::REPLACEMENT_CHARACTER);
+    match start {
+        _ if start.starts_with("version https://git-lfs") => Impostor::GitLfsPointer,
+        _ if start.starts_with("%pdf-") => Impostor::Pdf,
+        _ if start.starts_with("<!doctype html") || start.starts_with("<html") => Impostor::Html,
+        _ if characters.peek().is_some() && characters.all(is_printable) => Impostor::Text,
+        _ => Impostor::Unknown,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Everything that decides how one image is rendered.
 
-use std::fmt;
+use std::{fmt, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,9 @@ pub struct Bounds {
     pub min_pixels: u64,
     /// The long side over the short one.
     pub max_aspect: u32,
+    /// It ignores EXIF rotation and transparency, as local servers do, and so would misread a file that uses them.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub bare_pixels: bool,
 }
 
 impl Bounds {
@@ -60,6 +63,7 @@ impl Bounds {
         min_edge: 1,
         min_pixels: 1,
         max_aspect: u32::MAX,
+        bare_pixels: false,
     };
 
     pub fn admits(&self, size: Size) -> bool {

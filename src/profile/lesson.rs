@@ -24,6 +24,9 @@ pub struct Lesson {
     /// Have Anthropic drop thinking blocks that an edit has unbound. It holds for one request and is never stored.
     #[serde(skip)]
     pub drop_bound_thinking: bool,
+    /// Some of it is true of one request alone, so none of it is stored.
+    #[serde(skip)]
+    pub is_passing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -70,6 +70,7 @@ impl Upstream {
 
     pub fn profile(&self, learned: &Limits) -> Profile {
         let mut profile = Profile::generic();
+        profile.bounds.bare_pixels = self.provider.local;
         profile.set(&self.provider.limits);
         profile.tighten(learned);
         profile.set(&self.limits);

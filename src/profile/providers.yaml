@@ -9,7 +9,8 @@
 # speaks    the dialect that the describer uses (default: chat)
 # listing   how to ask which models see (default: it cannot be asked)
 # catalogue the provider's id at models.dev (default: its name)
-# local     it runs on the user's machine, where a second model would push out the first
+# local     it runs on the user's machine, where a second model would push out the first, and it ignores EXIF
+#           rotation and transparency
 # limits    max_image_bytes counts characters of base64
 
 - name: generic

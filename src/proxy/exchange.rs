@@ -6,16 +6,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
-use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::{
     Outbound, Proxy,
     failure::Failure,
     headers::{self, Manner},
-    intake::Received,
+    intake::{self, Received},
     patience::Patient,
     recover::{Case, Refusal, watch},
 };
@@ -25,14 +24,12 @@ use crate::{
     coding::Coding,
     dialect::{DROP_BLOCK_BETA, Endpoint},
     digest::DigestMemo,
-    json::{Document, ScanError},
+    json::Document,
     notice,
+    profile::Upstream,
     rejection::Rejection,
     rewrite::{Call, Rewritten, Subject},
 };
-
-/// About a millisecond's work. A larger body is scanned on another thread, so that no stream waits for it.
-const INLINE_SCAN_BYTES: usize = 16 << 20;
 
 impl Proxy {
     pub(super) async fn exchange(
@@ -50,6 +47,7 @@ impl Proxy {
                 "a request signed with SigV4 goes out unedited, since any change would break its signature; use a bearer key (AWS_BEARER_TOKEN_BEDROCK)"
             );
         }
+        let calls_a_model = endpoint.is_some();
         let answered = match endpoint.filter(|_| !manner.signed) {
             Some(endpoint) => self.inspect(outbound, endpoint, manner, body, &mut entry).await,
             None if body.is_end_stream() => outbound.pass(Body::default()).await,
@@ -57,6 +55,9 @@ impl Proxy {
         };
 
         let mut response = answered.unwrap_or_else(|failure| failure.response(dialect));
+        if calls_a_model {
+            advise(&upstream, response.status());
+        }
         if let Some(summary) = entry.report.as_ref().and_then(|report| HeaderValue::try_from(report.header()).ok()) {
             response.headers_mut().insert(headers::REPORT, summary);
         }
@@ -97,7 +98,7 @@ impl Proxy {
             _ if received.bytes.is_empty() => return Ok(None),
             None => "its content-encoding is not gzip, deflate, br or zstd".to_owned(),
             Some(coding) => match self.intake.inflate(coding, received.clone()).await? {
-                Some(Received { bytes, digests }) => match scan(bytes).await {
+                Some(Received { bytes, digests }) => match intake::scan(bytes).await {
                     Ok(document) => return Ok(Some((document, digests))),
                     Err(error) => error.to_string(),
                 },
@@ -143,11 +144,16 @@ impl Proxy {
     }
 }
 
-async fn scan(text: Bytes) -> Result<Document, ScanError> {
-    if text.len() <= INLINE_SCAN_BYTES {
-        return Document::scan(text);
+/// A client shows these errors too, but cannot tell where its request went.
+fn advise(upstream: &Upstream, status: StatusCode) {
+    let cure = match status {
+        StatusCode::UNAUTHORIZED => "check that the client's key is for this provider",
+        StatusCode::NOT_FOUND => "check the model's name, and whether the upstream's URL needs /v1",
+        _ => return,
+    };
+    if notice::not_within(Duration::from_secs(60), &format!("{} {status}", upstream.name)) {
+        warn!("{} answered {status}; {cure}", upstream.url);
     }
-    spawn_blocking(move || Document::scan(text)).await.unwrap_or(Err(ScanError::TooComplex))
 }
 
 /// A body that needs no edit goes out as it came, compressed or not.

@@ -21,7 +21,11 @@ use super::{
     patience::Patient,
     tape::{Spares, Tape},
 };
-use crate::{coding::Coding, digest::DigestMemo};
+use crate::{
+    coding::Coding,
+    digest::DigestMemo,
+    json::{Document, ScanError},
+};
 
 /// The budget is counted in these, and a body of up to one costs nothing, so that text never waits behind pictures.
 const UNIT: usize = 1 << 20;
@@ -31,6 +35,9 @@ const LINGER: Duration = Duration::from_secs(10);
 
 /// How long a growing body waits for the budget before it asks for an overdraft as well.
 const OVERDRAFT_AFTER: Duration = Duration::from_secs(1);
+
+/// A larger body is scanned on another thread, so that no stream waits for it.
+const INLINE_SCAN_BYTES: usize = 2 << 20;
 
 #[derive(Clone)]
 pub struct Intake {
@@ -72,7 +79,7 @@ impl Intake {
             reading_overdraft,
             inflating_overdraft,
             patience,
-            spares: Spares::default(),
+            spares: Spares::new(max_buffered_bytes),
         }
     }
 
@@ -195,6 +202,13 @@ impl Write for Sink {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+pub async fn scan(text: Bytes) -> Result<Document, ScanError> {
+    if text.len() <= INLINE_SCAN_BYTES {
+        return Document::scan(text);
+    }
+    spawn_blocking(move || Document::scan(text)).await.unwrap_or(Err(ScanError::TooComplex))
 }
 
 /// Reads on in the background. Closing a socket with unread data would reset it and lose the answer.

@@ -39,8 +39,12 @@ struct Reel {
 }
 
 /// The reels of recent bodies, newest first.
-#[derive(Clone, Default)]
-pub struct Spares(Arc<Mutex<Rack>>);
+#[derive(Clone)]
+pub struct Spares {
+    rack: Arc<Mutex<Rack>>,
+    /// No larger one is kept.
+    max_reel_bytes: usize,
+}
 
 #[derive(Default)]
 struct Rack {
@@ -95,7 +99,7 @@ impl AsRef<[u8]> for Tape {
 
 impl Drop for Tape {
     fn drop(&mut self) {
-        if self.len >= LEADER_BYTES {
+        if self.len >= LEADER_BYTES && self.reel.bytes.capacity() <= self.spares.max_reel_bytes {
             self.spares.put(mem::take(&mut self.reel));
         }
     }
@@ -111,8 +115,12 @@ impl Reel {
 }
 
 impl Spares {
+    pub fn new(max_reel_bytes: usize) -> Self {
+        Self { rack: Arc::default(), max_reel_bytes }
+    }
+
     fn take(&self, leader: &[u8]) -> Option<Reel> {
-        let mut rack = lock(&self.0);
+        let mut rack = lock(&self.rack);
         let found = rack.reels.iter().position(|(reel, _)| reel.bytes.starts_with(leader));
         let taken = found.and_then(|index| rack.reels.remove(index));
         rack.trim();
@@ -121,7 +129,7 @@ impl Spares {
 
     fn put(&self, reel: Reel) {
         let Ok(runtime) = Handle::try_current() else { return };
-        let mut rack = lock(&self.0);
+        let mut rack = lock(&self.rack);
         rack.trim();
         rack.reels.push_front((reel, Instant::now()));
         if !mem::replace(&mut rack.is_tended, true) {
@@ -132,7 +140,7 @@ impl Spares {
     async fn expire(self) {
         loop {
             sleep(SPARES_KEPT / 8).await;
-            let mut rack = lock(&self.0);
+            let mut rack = lock(&self.rack);
             rack.reels.retain(|(_, since)| since.elapsed() < SPARES_KEPT);
             if rack.reels.is_empty() {
                 rack.is_tended = false;
@@ -145,7 +153,7 @@ impl Spares {
 impl Rack {
     fn trim(&mut self) {
         let mut room = MAX_SPARE_BYTES;
-        self.reels.retain(|(reel, _)| room.checked_sub(reel.bytes.len()).inspect(|&left| room = left).is_some());
+        self.reels.retain(|(reel, _)| room.checked_sub(reel.bytes.capacity()).inspect(|&left| room = left).is_some());
     }
 }
 
@@ -158,7 +166,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_body_and_its_digests_are_its_own_whatever_came_before() {
-        let (mut rng, spares, mut body, mut recalled) = (fastrand::Rng::with_seed(6), Spares::default(), Vec::new(), 0);
+        let (mut rng, spares, mut body, mut recalled) =
+            (fastrand::Rng::with_seed(6), Spares::new(usize::MAX), Vec::new(), 0);
         for _ in 0..200 {
             body.resize(rng.usize(1..4 * LEADER_BYTES), rng.u8(..));
             let changed = rng.usize(..body.len());

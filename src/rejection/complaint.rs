@@ -23,6 +23,8 @@ pub enum Complaint {
     },
     Aspect(Option<u32>),
     Count(Option<usize>),
+    /// The pages of this request's documents leave room for so many images, which says nothing of other requests.
+    CountBesidePages(usize),
     RequestSize(Option<usize>),
     Position,
     DeadUrl,
@@ -43,7 +45,7 @@ impl Complaint {
             Self::Pixels { .. } => "pixels",
             Self::TooSmall { .. } => "too_small",
             Self::Aspect(_) => "aspect",
-            Self::Count(_) => "count",
+            Self::Count(_) | Self::CountBesidePages(_) => "count",
             Self::RequestSize(_) => "request_size",
             Self::Position => "position",
             Self::DeadUrl | Self::NoUrls => "url",
@@ -64,6 +66,9 @@ pub(super) fn read(status: u16, words: &str) -> Vec<Complaint> {
     if OUTAGE.is_match(text) {
         return (status == 500).then_some(Complaint::ServerError).into_iter().collect();
     }
+    if let Some(room) = room_beside_pages(words) {
+        return vec![Complaint::CountBesidePages(room)];
+    }
     match limit(status, text) {
         // Whether a size is of one image or of all is often unclear, and shrinking only images is the gentler cure.
         Some(limit) if status == 413 && !matches!(limit, Complaint::RequestSize(_)) => {
@@ -74,6 +79,13 @@ pub(super) fn read(status: u16, words: &str) -> Vec<Complaint> {
             .filter(|faults| !faults.is_empty() || status != 500)
             .unwrap_or_else(|| vec![Complaint::ServerError]),
     }
+}
+
+/// Anthropic counts a PDF's pages with the images.
+fn room_beside_pages(words: &str) -> Option<usize> {
+    let found = PAGES_AND_IMAGES.captures(words)?;
+    let (pages, limit): (usize, usize) = (found[1].parse().ok()?, found[2].parse().ok()?);
+    (pages > 0).then(|| limit.saturating_sub(pages))
 }
 
 /// Complaints that name no quantity.

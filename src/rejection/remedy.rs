@@ -97,6 +97,7 @@ impl Complaint {
                 let count = sent.images.iter().map(|image| image.pictures.len().max(1)).sum();
                 lower(&mut limits.max_images, stated, Some(count), |count| count.div_ceil(2), exact);
             }
+            Self::CountBesidePages(room) => (limits.max_images, lesson.is_passing) = (Some(room), true),
             Self::RequestSize(stated) => {
                 lower(&mut limits.max_request_bytes, stated, Some(sent.bytes), |bytes| bytes / 2, exact)
             }

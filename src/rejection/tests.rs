@@ -91,7 +91,7 @@ fn limits_are_read_with_their_numbers() {
         ("absolute aspect ratio must be smaller than 200, got 218.6", Some(Aspect(Some(200)))),
         ("Exceeded maximum number of images (50) allowed in the request.", Some(Count(Some(50)))),
         ("Too much media: 0 document pages + 107 images > 100", Some(Count(Some(100)))),
-        ("Too much media: 2 document pages + 99 images > 100", Some(Count(Some(99)))),
+        ("Too much media: 2 document pages + 99 images > 100", Some(CountBesidePages(98))),
         ("At most 5 images. Retried: 1 times", Some(Count(Some(5)))),
         ("image 0x0 at 0x7f3a is too large: max 1536 pixels", edge(1536)),
         ("At most 5 image(s) may be provided in one request.", Some(Count(Some(5)))),

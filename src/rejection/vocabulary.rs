@@ -10,7 +10,7 @@ macro_rules! patterns {
     };
 }
 
-// All but the last five are matched against the text that `plain` gives.
+// All but the last six are matched against the text that `plain` gives.
 patterns! {
     // Errors that speak of images without being about what pixgate can change.
     POLICY = r"safety|policy|policies|moderat|content filter|nsfw|inappropriate|sensitive|prohibited|copyright|flagged|responsibleai|inspection|violat|guidelines|blocked";
@@ -43,10 +43,11 @@ patterns! {
     NUMBER = r"(?:^|[^\w.\[])(\d+(?:,\d{3})*)(?:px)?\b";
     FORMAT_NAME = r"\b(png|jpe?g|webp|gif)\b";
 
+    PAGES_AND_IMAGES = r"(\d+) (?:document |pdf )?pages (?:\+|and) \d+ images\D+(\d+)";
     PLACE = r"\b(?:messages|input|contents)(?:[.\[](\d+)\]?(?:\.(?:content|parts)[.\[](\d+))?|\.content)[\w.\[\]]*";
     NAME = r"https?://\S+|\b[a-z][a-z0-9.]*(-[a-z0-9.:]+)+";
     IDENTIFIER = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z0-9]{16,}";
-    STRAY_NUMBER = r"<\d{3}>|(line|column|code:?|status:?|http|retrie[sd][:=]?) \d+|\d+ document pages|(^|\n)\d+\n";
+    STRAY_NUMBER = r"<\d{3}>|(line|column|code:?|status:?|http|retrie[sd][:=]?) \d+|(^|\n)\d+\n";
     TIMES = r"(\d) ?[x×] ?(\d)";
 }
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream};
+use tokio::task::spawn_blocking;
 use tracing::warn;
 
 pub use subject::{Call, Subject};
@@ -119,8 +120,9 @@ impl Rewriter {
                 Err(_) => None,
             }
         };
-        let text = self.store.get_or_compute(Shelf::Fetched.key(found.id), fetch).await?;
-        (!text.is_empty()).then(|| Original::new(Payload::new(text, None)))
+        let text =
+            self.store.get_or_compute(Shelf::Fetched.key(found.id), fetch).await.filter(|text| !text.is_empty())?;
+        spawn_blocking(|| Original::new(Payload::new(text, None))).await.ok()
     }
 
     async fn render(

@@ -174,7 +174,7 @@ def inline_images(body: Json) -> Iterator[tuple[str, str]]:
     """The label and base64 of every image, in whichever dialect and position."""
     for part in objects(body):
         match part:
-            case {"image_url": str(url)} | {"image_url": {"url": str(url)}}:
+            case {"type": _, "image_url": str(url)} | {"image_url": {"url": str(url)}}:
                 label, separator, data = url.removeprefix("data:").partition(";base64,")
                 if not separator:
                     raise RefusedError("Invalid image URL: expected a base64 data URL.")

@@ -39,7 +39,7 @@ async fn ordinary_mistakes_say_what_to_do() {
     let taken = format!("127.0.0.1:{}", pixgate.port);
     for (args, expected) in [
         (&["--listen", &taken][..], "is in use, perhaps by another pixgate"),
-        (&["serve", "--listen", "7494"], "--listen: listen: expected an address and a port"),
+        (&["serve", "--listen", "7494"], "--listen: expected an address and a port"),
         (&["serve", "--upstream", "api.example.com"], "expected a URL that starts with http"),
         (&["serve", "--config", "absent.yaml"], "cannot read the config absent.yaml"),
         (&["rewrite", "cut.json"], "not valid JSON at byte 15, on line 2"),

@@ -255,3 +255,28 @@ async fn every_tile_keeps_the_detail_that_was_asked_for() {
     let seen = pixgate.forward(&provider, &(path, body)).await;
     assert_eq!((seen.images().len(), seen.json().to_string().matches(r#""detail":"low""#).count()), (3, 3));
 }
+
+#[tokio::test]
+async fn the_log_tells_of_the_tokens_that_tiles_add() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let seen =
+        pixgate.forward(&provider, &ask(Gemini, "sighted", [encode(&blocks(600, 4000, 0), ImageFormat::Png)])).await;
+    let note = seen.prose().lines().find(|line| line.starts_with("[image")).unwrap().len().div_ceil(4);
+    assert!(pixgate.log().contains(&format!("about {} tokens added", 2 * 1120 + note)), "{}", pixgate.log());
+}
+
+#[tokio::test]
+async fn a_local_server_gets_no_transparency() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({"profile": "llama.cpp"})).await;
+    let mut file = std::io::Cursor::new(Vec::new());
+    let ink = image::RgbaImage::from_fn(64, 64, |x, _| image::Rgba([0, 0, 0, if x < 32 { 255 } else { 0 }]));
+    ink.write_to(&mut file, ImageFormat::Png).unwrap();
+    let sent = pixgate
+        .forward(&provider, &ask(Chat, "sighted", [Image::of("image/png", file.get_ref()), png(1)]))
+        .await
+        .images();
+    let flattened = sent[0].decode().into_rgba8();
+    assert_eq!((flattened[(0, 0)].0, flattened[(63, 0)].0, &sent[1]), ([0, 0, 0, 255], [255; 4], &png(1)));
+}

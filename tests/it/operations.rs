@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::Write,
     path::PathBuf,
+    process::Stdio,
     time::{Duration, SystemTime},
 };
 
@@ -12,7 +13,7 @@ use flate2::{Compression, write::GzEncoder};
 use image::ImageFormat;
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
 };
 
@@ -267,6 +268,21 @@ async fn a_store_in_memory_leaves_nothing_on_disk() {
     assert_eq!(pixgate.get("/_pixgate/requests/1/images/0/original").await.status, 200);
     assert_eq!(listing(), before);
     assert!(pixgate.home.complaint(&["store"]).await.contains("nothing is kept"));
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_stops_no_request() {
+    let home = Home::new(json!({}));
+    let mut process = home.command(&["serve"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
+    let greeting = soon(log.next_line()).await.unwrap().unwrap();
+    let address = greeting.split_once("http://").unwrap().1;
+    // Each refusal is logged, and together they are several times what a pipe holds.
+    for _ in 0..1000 {
+        let mut client = TcpStream::connect(address).await.unwrap();
+        client.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
+        assert_eq!(status(&mut client).await, 400);
+    }
 }
 
 #[tokio::test]

@@ -87,6 +87,15 @@ async fn each_kind_of_refusal_is_healed_and_remembered() {
 }
 
 #[tokio::test]
+async fn the_pages_of_one_document_cost_other_requests_no_image() {
+    let (provider, _describer, pixgate) = trio().await;
+    provider.reply(Reply::error(400, "Too much media: 97 document pages + 6 images > 100").once());
+    let request = conversation((0..6).map(png));
+    assert_eq!(pixgate.forward(&provider, &request).await.images(), [png(3), png(4), png(5)]);
+    assert_eq!(pixgate.forward(&provider, &request).await.images().len(), 6);
+}
+
+#[tokio::test]
 async fn a_compressed_refusal_is_understood_and_if_nothing_helps_relayed_as_it_came() {
     let (provider, _describer, pixgate) = trio().await;
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

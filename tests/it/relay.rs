@@ -252,3 +252,15 @@ async fn a_dead_upstream_is_a_502_and_no_secret_is_logged_or_stored() {
     let everything = answer.text() + &pixgate.log() + &String::from_utf8_lossy(&files.collect::<Vec<_>>().concat());
     assert!(![KEY, "-secret", "private words"].iter().any(|secret| everything.contains(secret)));
 }
+
+#[tokio::test]
+async fn a_wrong_key_base_url_or_scheme_gets_its_cure() {
+    let (provider, pixgate) = pair().await;
+    for (status, cure) in [(401, "key is for this provider"), (404, "needs /v1")] {
+        provider.reply(move |_| Reply::error(status, "No."));
+        assert_eq!(pixgate.post(&ask(Chat, "sighted", [])).await.status, status);
+        assert!(pixgate.log().contains(cure), "{}", pixgate.log());
+    }
+    let pixgate = Pixgate::start(&provider, json!({"upstream": provider.url.replace("http:", "https:")})).await;
+    assert!(pixgate.post(&ask(Chat, "sighted", [])).await.text().contains("try http://"));
+}

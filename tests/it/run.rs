@@ -115,6 +115,14 @@ async fn a_nested_run_passes_through_the_outer_one_and_its_token() {
 }
 
 #[tokio::test]
+async fn a_request_that_was_sent_nowhere_does_not_count_as_coming_through() {
+    let home = Home::new(json!({}));
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    assert_eq!(ask(&format!("{}/v1", origin(&run.first_line))).await, 400);
+    assert!(run.finish().await.1.contains("warning: no request came through"));
+}
+
+#[tokio::test]
 async fn signals_reach_the_agent_and_its_exit_code_comes_back() {
     let home = Home::new(json!({}));
     let agent = "trap 'exit 3' INT; trap 'exit 4' TERM; echo ready; while kill -0 $PPID; do sleep 0.05; done";

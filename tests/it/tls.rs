@@ -70,6 +70,30 @@ async fn no_request_waits_behind_the_providers_limit_on_streams() {
 }
 
 #[tokio::test]
+async fn a_request_is_sent_again_only_if_http2_says_that_it_was_not_taken() {
+    let (provider, home, ca_file) = secure_provider().await;
+    let pixgate = home.with_variable("SSL_CERT_FILE", &ca_file).serve().await;
+    for (reason, expected) in [(h2::Reason::REFUSED_STREAM, (200, 2)), (h2::Reason::INTERNAL_ERROR, (502, 1))] {
+        provider.reply(Reply::reset(reason).once());
+        let status = pixgate.post(&ask(Chat, "sighted", [svg()])).await.status;
+        assert_eq!((status, provider.take_seen().len()), expected);
+    }
+}
+
+#[tokio::test]
+async fn clients_that_stop_reading_hold_up_no_other() {
+    let (provider, home, ca_file) = secure_provider().await;
+    let large = bytes::Bytes::from(vec![b' '; 24 << 20]);
+    provider.reply(move |_| Reply::bytes(200, large.clone()));
+    let pixgate = home.with_variable("SSL_CERT_FILE", &ca_file).serve().await;
+    let mut unread = Vec::new();
+    for _ in 0..6 {
+        unread.push(pixgate.open("/v1/chat/completions", &[], Some("{}".into())).await);
+    }
+    assert_eq!(pixgate.send("/v1/chat/completions", &[], Some("{}".into())).await.body.len(), 24 << 20);
+}
+
+#[tokio::test]
 async fn a_certificate_is_trusted_only_when_its_ca_is_named() {
     let (provider, home, ca_file) = secure_provider().await;
     let request = ask(Chat, "sighted", [svg()]);

@@ -74,6 +74,25 @@ async fn when_one_side_ends_so_does_the_other_and_in_the_same_way() {
 }
 
 #[tokio::test]
+async fn during_a_rewrite_pings_are_answered_and_a_close_cancels_the_message() {
+    let describer = Provider::start().await;
+    let (_release, never) = Reply::error(500, "Late.").held();
+    describer.reply(never.once());
+    let mut auxiliary = describer.as_auxiliary();
+    auxiliary["vision"]["timeout"] = json!("1h");
+    let (mut backend, pixgate) = start(json!({"auxiliary": auxiliary})).await;
+    let (mut client, mut upstream) = connect(&mut backend, &pixgate, PATH).await;
+    client.send(&create("blind", [png(1)])).await;
+    wait_until(|| !describer.seen().is_empty()).await;
+    for _ in 0..4 {
+        client.0.send(Message::Ping("there?".into())).await.unwrap();
+        assert_eq!(client.next().await, Some(Message::Pong("there?".into())));
+    }
+    client.0.close(Some(CloseFrame { code: 4000.into(), reason: "".into() })).await.unwrap();
+    assert_eq!(upstream.close_code().await, 4000);
+}
+
+#[tokio::test]
 async fn a_message_that_cannot_fit_sends_its_conversation_back_to_http() {
     let mut backend = Backend::start().await;
     let pixgate = Home::new(json!({"upstreams": {"up": {"url": backend.url, "limits": {"max_message_bytes": 1000}}}}))

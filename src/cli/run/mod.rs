@@ -18,7 +18,6 @@ use std::{
     net::Ipv4Addr,
     path::{self, Path},
     process::ExitCode,
-    sync::Arc,
 };
 
 use anyhow::{Context as _, anyhow, bail};
@@ -34,7 +33,7 @@ use crate::{
     admin::Totals,
     config::{Config, Loaded, decode_text},
     profile::Provider,
-    proxy::{self, Proxy},
+    proxy,
     report::ByteCount,
     store::Location,
 };
@@ -108,10 +107,8 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
         say(format_args!("{} stands in for the agent's default provider", upstream.url));
     }
 
-    let (client, rewriter) = setup::rewriter(&config)?;
-    tokio::spawn(rewriter.store.clone().maintain());
     let settings = proxy::Settings { router: routes.into_router(), ..config.proxy()? };
-    let proxy = Arc::new(Proxy::new(settings, address, client, rewriter)?);
+    let proxy = serve::proxy(&config, settings, address)?;
     tokio::spawn(proxy.clone().serve(listener, pending()));
     info!("listening on http://{address} for {name:?}");
 
@@ -135,9 +132,8 @@ fn shared_store(config: &Config) -> anyhow::Result<Option<(String, String)>> {
 fn mcp_server(config: &Config, file: Option<&Path>, env: &BTreeMap<String, String>) -> anyhow::Result<McpServer> {
     const PREFIXES: [&str; 3] = ["PIXGATE_", "XDG_", "SSL_CERT_"];
     let describer = &config.auxiliary.vision;
-    let referenced = describer.api_key.as_deref().and_then(|key| key.strip_prefix("${")?.strip_suffix('}'));
     let usual = Provider::named(&describer.provider).into_iter().flat_map(|provider| &provider.key_env);
-    let keys: Vec<_> = usual.chain(&describer.api_key_env).map(String::as_str).chain(referenced).collect();
+    let keys: Vec<_> = usual.map(String::as_str).chain(describer.key_variables()).collect();
     let is_needed = |name: &&String| {
         PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || name.to_ascii_uppercase().ends_with("_PROXY")
@@ -154,8 +150,8 @@ fn mcp_server(config: &Config, file: Option<&Path>, env: &BTreeMap<String, Strin
 
 fn summary(totals: &Totals) -> String {
     let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let requests = count(totals.requests, "request");
-    match (totals.requests, totals.changed_requests) {
+    let requests = count(totals.routed_requests, "request");
+    match (totals.routed_requests, totals.changed_requests) {
         (0, _) => "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned(),
         (_, 0) => format!("{requests}, none changed"),
         (_, changed) => {

@@ -87,6 +87,13 @@ impl Decoded {
         })
     }
 
+    pub fn is_upright_and_opaque(&self) -> bool {
+        let has_alpha = matches!(self.channels, Channels::GreyAlpha | Channels::Rgba);
+        let is_opaque = |pixel: &[u8]| pixel.last() == Some(&u8::MAX);
+        self.orientation == Orientation::NoTransforms
+            && (!has_alpha || self.samples.chunks_exact(self.channels.count()).all(is_opaque))
+    }
+
     pub fn upright_size(&self) -> Size {
         turn(self.full_size, self.orientation)
     }

@@ -1,16 +1,13 @@
 //! From a file to pixels, by way of resvg.
 
-use std::io::Cursor;
-use std::sync::Arc;
-
-use image::{ImageFormat, RgbaImage};
+use image::RgbaImage;
 use resvg::tiny_skia::{Color, Pixmap, Rect, Transform};
-use resvg::usvg::{self, Group, ImageHrefResolver, ImageKind, Node, Options, Resolvers, Tree, roxmltree};
+use resvg::usvg::{self, Group, Node, Options, Resolvers, Tree, roxmltree};
 
+use super::embedded;
 use super::fonts::Fonts;
 use super::frame::Frame;
 use super::repair::{DEFAULT_VIEWPORT, Repaired, repair};
-use super::source::is_svg;
 use super::transcript::transcribe;
 use crate::picture::{Flaw, Recipe, Size};
 
@@ -75,37 +72,13 @@ fn span(start: f32, end: f32) -> (f32, f32) {
 
 pub(super) fn parse(xml: &str, fonts: &Fonts) -> Result<Tree, Flaw> {
     let options = Options { font_family: "sans-serif".to_owned(), font_size: 16.0, ..Options::default() };
-    let image_href = ImageHrefResolver {
-        resolve_data: Box::new(|_, file, options, resolvers| embedded_image(file, options, resolvers)),
-        // The default reads local files, which would then reach the provider.
-        resolve_string: Box::new(|_, _, _| None),
-    };
+    let image_href = embedded::resolver();
     Tree::from_str(xml, &options, &Resolvers { image_href, font: fonts }).map_err(|error| match error {
         usvg::Error::ElementsLimitReached | usvg::Error::ParsingFailed(roxmltree::Error::NodesLimitReached) => {
             Flaw::TooCostly
         }
         _ => Flaw::Undecodable,
     })
-}
-
-/// Goes by the bytes, as browsers do, since the label in a `data:` URL is often wrong.
-fn embedded_image(file: Arc<Vec<u8>>, options: &Options, resolvers: &Resolvers) -> Option<ImageKind> {
-    match image::guess_format(&file) {
-        Ok(ImageFormat::Png) => Some(ImageKind::PNG(file)),
-        Ok(ImageFormat::Jpeg) => Some(ImageKind::JPEG(file)),
-        Ok(ImageFormat::Gif) => Some(ImageKind::GIF(file)),
-        Ok(ImageFormat::WebP) => Some(ImageKind::WEBP(file)),
-        Ok(format) => {
-            let mut png = Cursor::new(Vec::new());
-            let pixels = image::load_from_memory_with_format(&file, format).ok()?.into_rgba8();
-            pixels.write_to(&mut png, ImageFormat::Png).ok()?;
-            Some(ImageKind::PNG(Arc::new(png.into_inner())))
-        }
-        Err(_) if is_svg(&file) => {
-            Tree::from_str(&repair(&file).ok()?.xml, options, resolvers).ok().map(ImageKind::SVG)
-        }
-        Err(_) => None,
-    }
 }
 
 /// What the glyphs of a drawing came to.

@@ -6,6 +6,7 @@
 mod css;
 mod document;
 mod draw;
+mod embedded;
 mod fonts;
 mod frame;
 mod label;

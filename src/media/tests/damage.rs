@@ -90,3 +90,17 @@ fn a_glance_survives_any_header() {
         }
     }
 }
+
+#[test]
+fn what_stands_in_for_an_image_is_named() {
+    use crate::picture::Impostor::*;
+    for (file, impostor) in [
+        (&b"version https://git-lfs.github.com/spec/v1\noid sha256:0"[..], GitLfsPointer),
+        (b"\n<!DOCTYPE html><title>404</title>", Html),
+        (b"%PDF-1.7\n\xe2\xe3", Pdf),
+        ("Datei nicht gefunden: \u{e4}\n".as_bytes(), Text),
+        (b"\x07\xfe\x03 noise", Unknown),
+    ] {
+        assert_eq!(render(file, None, &recipe()), Rendition::Omitted(Flaw::NotAnImage(impostor)));
+    }
+}

@@ -4,7 +4,7 @@ use image::{ImageBuffer, ImageFormat, Luma, Rgb, RgbImage, Rgba, RgbaImage, imag
 
 use super::*;
 use crate::media::{glance, placard};
-use crate::picture::{Flaw, Impostor, Source};
+use crate::picture::{Flaw, Source};
 
 const QUARTERS: [[u8; 3]; 4] = [[200, 60, 50], [70, 160, 80], [60, 90, 170], [255, 255, 255]];
 
@@ -114,7 +114,7 @@ fn the_label_counts_only_where_there_is_no_signature() {
     assert!(is_drawn(&targa, Some(Format::Tga)));
     for unknown in [&targa[..], b"P1 tickets are due", b"BMW and others, in a list", b"\0\0\0\x10ftypmp42\0\0\0\0"] {
         let rendition = render(unknown, Some(Format::Png), &recipe());
-        assert_eq!(rendition, Rendition::Omitted(Flaw::NotAnImage(Impostor::Unknown)));
+        assert!(matches!(rendition, Rendition::Omitted(Flaw::NotAnImage(_))), "{rendition:?}");
     }
 }
 

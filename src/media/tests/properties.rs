@@ -69,6 +69,7 @@ fn any_recipe(rng: &mut Rng) -> Recipe {
         min_edge: rng.u32(1..33),
         min_pixels: rng.u64(1..600),
         max_aspect: rng.u32(3..200),
+        bare_pixels: rng.bool(),
     };
     let formats: [&[Format]; 4] = [&[Format::Png], &[Format::Jpeg], &recipe().formats, &recipe().formats];
     Recipe {

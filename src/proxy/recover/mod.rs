@@ -131,6 +131,9 @@ impl Proxy {
     /// The provider has accepted the request, so its changes have proved themselves. They hold in this process at
     /// once, and the future, if there is one, stores them.
     pub(super) fn close_case(&self, mut case: Case) -> Option<impl Future<Output: Send> + use<>> {
+        if case.lesson.is_passing {
+            return None;
+        }
         let refuted = case.lesson.fails_on_images && case.showed_images;
         case.lesson.fails_on_images &= !refuted;
         let learned = case.answered.iter().any(|&refusal| refusal != Complaint::BoundThinking.name());

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, Request, Response, StatusCode, header};
+use http::{Request, Response, StatusCode, header};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use lru::LruCache;
@@ -65,7 +65,7 @@ impl Proxy {
             if self.rewriter.policy.needs_history() {
                 return Err(Failure::UseHttp("replay_recent_images and max_calls_per_image need the whole history"));
             }
-            if self.fallbacks.contains(&outbound.head.headers) {
+            if self.fallbacks.contains(&outbound) {
                 return Err(Failure::UseHttp(
                     "this conversation is larger than the upstream's WebSocket messages may be",
                 ));
@@ -100,17 +100,18 @@ impl Default for Fallbacks {
 }
 
 impl Fallbacks {
-    fn add(&self, handshake: &HeaderMap) {
+    fn add(&self, handshake: &Outbound) {
         lock(&self.0).put(conversation(handshake), Instant::now());
     }
 
-    fn contains(&self, handshake: &HeaderMap) -> bool {
+    fn contains(&self, handshake: &Outbound) -> bool {
         lock(&self.0).get(&conversation(handshake)).is_some_and(|since| since.elapsed() < FALLBACK_LASTS)
     }
 }
 
 /// The narrowest thing in a handshake that the same client will send again.
-fn conversation(handshake: &HeaderMap) -> Digest {
+fn conversation(handshake: &Outbound) -> Digest {
     let marks = ["thread-id", "session-id", "session_id", "authorization", "api-key"];
-    Digest::of(marks.into_iter().find_map(|name| handshake.get(name)).map_or(&[], |mark| mark.as_bytes()))
+    let mark = marks.into_iter().find_map(|name| handshake.head.headers.get(name));
+    Digest::of_parts(&[handshake.upstream.name.as_bytes(), mark.map_or(&[], |mark| mark.as_bytes())])
 }

@@ -37,7 +37,7 @@ use crate::{
     discover::Target,
     json::Document,
     profile::Limits,
-    proxy::{Outbound, Proxy, recover::Case},
+    proxy::{Outbound, Proxy, intake, recover::Case},
     rejection::Event,
     rewrite::Call,
     sync::lock,
@@ -47,6 +47,9 @@ use crate::{
 const SEND_IT_ALL_AGAIN: &str = r#"{"type":"error","status":400,"error":{"type":"invalid_request_error","code":"previous_response_not_found","param":"previous_response_id","message":"pixgate: the provider refused an image. Send the whole conversation again, and it will be mended."}}"#;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a client's close waits for the messages before it. One that takes longer to rewrite is never sent.
+const LAST_WORDS: Duration = Duration::from_millis(250);
 
 type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
@@ -119,13 +122,23 @@ impl<'a> Relay<'a> {
                 Some(Err(Error::Capacity(_))) => return self.fall_back("limits.max_request_bytes"),
                 Some(Err(_)) | None => return End::Broken,
             };
-            let is_last = message.is_close();
-            // Each side's pings are answered here already, so the other side's pongs would be doubles.
-            if !message.is_pong() && queue.send(message).await.is_err() {
-                return End::Broken;
-            }
-            if is_last {
-                return std::future::pending().await;
+            match message {
+                // Each side's pings are answered here already, so pongs would be doubles, and a ping may be lost.
+                Message::Pong(_) => {}
+                Message::Ping(_) => _ = queue.try_send(message),
+                Message::Close(frame) => {
+                    let in_its_turn = async {
+                        let _ = queue.send(Message::Close(frame.clone())).await;
+                        queue.closed().await;
+                    };
+                    let _ = timeout(LAST_WORDS, in_its_turn).await;
+                    return End::Closed(frame);
+                }
+                message => {
+                    if queue.send(message).await.is_err() {
+                        return End::Broken;
+                    }
+                }
             }
         }
     }
@@ -157,7 +170,7 @@ impl<'a> Relay<'a> {
     async fn rewrite(&self, text: Utf8Bytes, context: &mut Context) -> Utf8Bytes {
         let began = Instant::now();
         let Outbound { upstream, head, .. } = &self.outbound;
-        let document = match Document::scan(text.clone().into()) {
+        let document = match intake::scan(text.clone().into()).await {
             Ok(document) => document,
             Err(error) => {
                 warn!("{}: a WebSocket message goes out uninspected, because {error}", upstream.name);
@@ -201,7 +214,7 @@ impl<'a> Relay<'a> {
                 Message::Text(text) => Message::Text(self.overhear(text)),
                 Message::Close(frame) => {
                     if frame.as_ref().is_some_and(|frame| frame.code == CloseCode::Size) {
-                        self.proxy.fallbacks.add(&self.outbound.head.headers);
+                        self.proxy.fallbacks.add(&self.outbound);
                     }
                     return End::Closed(frame);
                 }
@@ -248,7 +261,7 @@ impl<'a> Relay<'a> {
             "{}: a WebSocket message is over {limit}, so the client is sent back to HTTP",
             self.outbound.upstream.name
         );
-        self.proxy.fallbacks.add(&self.outbound.head.headers);
+        self.proxy.fallbacks.add(&self.outbound);
         closed(CloseCode::Size, "the message is too large; use HTTP")
     }
 }

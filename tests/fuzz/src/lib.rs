@@ -11,6 +11,7 @@ mod included {
     pub mod picture;
     pub mod profile;
     pub mod rejection;
+    pub(crate) mod sync;
     pub mod token;
     pub(crate) mod yaml;
 

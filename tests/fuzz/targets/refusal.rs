@@ -31,11 +31,11 @@ fuzz_target!(|input: &[u8]| {
         let dialect = pick(&mut rng, Dialect::ALL);
         let mut lesson = Lesson::default();
         complaint.remedy(Evidence { sent: &sent, dialect, turn: rejection.turn, exact: rng.bool() }, &mut lesson);
-        assert!(can_be_met(&lesson.limits), "{complaint:?} taught {lesson}");
+        assert!(lesson.is_passing || can_be_met(&lesson.limits), "{complaint:?} taught {lesson}");
 
         let stored = serde_json::to_vec(&lesson).expect("a lesson is written");
         let read: Lesson = serde_json::from_slice(&stored).expect("a lesson is read");
-        assert_eq!(read, Lesson { drop_bound_thinking: false, ..lesson });
+        assert_eq!(read, Lesson { drop_bound_thinking: false, is_passing: false, ..lesson });
     }
 });
 

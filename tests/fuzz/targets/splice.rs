@@ -34,8 +34,8 @@ fuzz_target!(|input: &[u8]| {
         slots.iter().for_each(|slot| drop((slot.words(), slot.preamble(), slot.tool())));
 
         let mut patch = write(dialect, &slots, || any_edit(&mut rng));
-        if dialect == Dialect::Anthropic && !slots.is_empty() && rng.bool() {
-            drop_bound_thinking(document.root(), &mut patch);
+        if !slots.is_empty() && rng.bool() {
+            drop_bound_thinking(dialect, document.root(), &mut patch);
         }
         let is_edited = !patch.is_empty();
         let output = patch.apply(document.text()).to_vec();

@@ -1,6 +1,5 @@
 use std::{
     collections::HashMap,
-    convert::Infallible,
     io,
     net::SocketAddr,
     sync::{Arc, Mutex},
@@ -150,7 +149,7 @@ async fn answer(
     state: Arc<Mutex<State>>,
     peer: SocketAddr,
     request: Request<Incoming>,
-) -> Result<Response<UnsyncBoxBody<Bytes, io::Error>>, Infallible> {
+) -> Result<Response<UnsyncBoxBody<Bytes, io::Error>>, h2::Error> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let seen = Seen {
@@ -173,7 +172,7 @@ async fn answer(
     if let Some(release) = reply.release {
         let _ = release.await;
     }
-    Ok(reply.response)
+    reply.response.extensions().get::<h2::Reason>().copied().map_or(Ok(reply.response), |reason| Err(reason.into()))
 }
 
 impl Seen {
@@ -246,6 +245,13 @@ impl Reply {
             Self { response: Response::new(StreamBody::new(frames).boxed_unsync()), release: None }
                 .header("content-type", "text/event-stream"),
         )
+    }
+
+    /// No response, but an HTTP/2 reset.
+    pub fn reset(reason: h2::Reason) -> Self {
+        let mut reply = Self::bytes(500, "");
+        reply.response.extensions_mut().insert(reason);
+        reply
     }
 
     /// Held back until the sender is used or dropped. The sender closes when the request is given up.

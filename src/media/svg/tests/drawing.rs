@@ -96,6 +96,16 @@ fn embedded_pictures_are_known_by_their_bytes() {
 }
 
 #[test]
+fn a_picture_that_only_pixgate_decodes_is_drawn_and_one_that_is_missing_is_marked() {
+    let card = image_of(&data_url(include_bytes!("../../../../fixtures/images/card/palette.tif")));
+    assert_eq!(centre(card)[3], 255);
+    for href in ["https://pictures.invalid/a.png", &data_url(b"8BPS")] {
+        let [left, top, right, bottom] = ink(&pixels(image_of(href)));
+        assert!(left < right && top < bottom, "{href}");
+    }
+}
+
+#[test]
 fn local_files_are_not_read_at_any_depth() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("private.png");
