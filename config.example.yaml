@@ -71,7 +71,7 @@ access:
 
 limits:
   max_request_bytes: 536870912  # after decompression
-  max_buffered_bytes: 1073741824  # all bodies in memory together; further requests wait
+  max_buffered_bytes: 1073741824  # all bodies under way together; further requests wait
   client_timeout: 120           # for a client that stops sending or reading, and for an idle connection
   shutdown_timeout: 120         # how long open streams get after SIGTERM
   workers: null                 # codec processes; unset: one per core, at least 4 and at most 8

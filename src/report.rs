@@ -215,32 +215,6 @@ impl fmt::Display for ByteCount {
     }
 }
 
-/// About what a picture costs with the provider whose dialect this is, after the shrinking that it does itself.
-pub fn image_tokens(dialect: Dialect, size: Size) -> u64 {
-    let patches = |side: u32| u64::from(size.width.div_ceil(side)) * u64::from(size.height.div_ceil(side));
-    match dialect {
-        // Claude from 4.7 on.
-        Dialect::Anthropic | Dialect::Converse => patches(28).min(4784),
-        // Gemini 3 at its default resolution.
-        Dialect::Gemini => 1120,
-        // GPT-5.5 at its default detail.
-        Dialect::Chat | Dialect::Responses | Dialect::Ollama => (patches(32).min(10_000) * 6).div_ceil(5),
-    }
-}
-
 pub fn text_tokens(text: &str) -> u64 {
     text.len().div_ceil(4) as u64
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tokens_follow_each_providers_rule_up_to_its_cap() {
-        let tokens = |dialect| [Size::new(1024, 1024), Size::new(8000, 8000)].map(|size| image_tokens(dialect, size));
-        assert_eq!(tokens(Dialect::Chat), [1229, 12_000]);
-        assert_eq!(tokens(Dialect::Anthropic), [1369, 4784]);
-        assert_eq!(tokens(Dialect::Gemini), [1120, 1120]);
-    }
 }

@@ -50,12 +50,9 @@ impl Account {
     /// Presents `key` as `dialect` expects. A key that no header can hold counts as none.
     pub fn with_key(upstream: Arc<Upstream>, dialect: Dialect, key: Option<&str>) -> Self {
         let mut headers = HeaderMap::new();
-        let (name, scheme) = match dialect {
-            Dialect::Anthropic => ("x-api-key", ""),
-            Dialect::Gemini => ("x-goog-api-key", ""),
-            Dialect::Chat | Dialect::Responses | Dialect::Ollama | Dialect::Converse => ("authorization", "Bearer "),
-        };
-        if let Some(mut value) = key.and_then(|key| HeaderValue::from_str(&format!("{scheme}{}", key.trim())).ok()) {
+        if let Some((name, value)) = key.map(|key| dialect.key_header(key.trim()))
+            && let Ok(mut value) = HeaderValue::from_str(&value)
+        {
             value.set_sensitive(true);
             headers.insert(name, value);
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    CALL, Grammar, Question, Route, Survey, TOOL, copied, extend, no_parameters,
+    CALL, Grammar, Question, Route, Survey, TOOL, claude_tokens, copied, extend, no_parameters,
     slot::{Annex, Destination, Field, Image, Item, Label, Scene, Seat, Speaker},
     texts,
 };
@@ -19,6 +19,10 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     },
     place_keys: &["cache_control"],
     image_keys: &["transformations"],
+    image_tokens: claude_tokens,
+    amend_error: |body, _| body["type"] = json!("error"),
+    path: |_| "/v1/messages".to_owned(),
+    key_header: ("x-api-key", ""),
     compose,
     add_tool_result,
     answer: |reply| texts(&reply["content"]) + reply["delta"]["text"].as_str().unwrap_or_default(),

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    CALL, Grammar, Manner, Question, Route, Survey, TOOL, extend, no_parameters,
+    BEARER, CALL, Grammar, Manner, Question, Route, Survey, TOOL, extend, no_parameters, openai_tokens,
     slot::{Annex, Destination, Field, Gallery, Image, Item, Scene, Seat, Speaker, data_prefix},
     survey::ends_of_runs,
     texts,
@@ -19,6 +19,10 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     image_part: |format| (format!(r#"{{"type":"image_url","image_url":{{"url":"{}"#, data_prefix(format)), r#""}"#),
     place_keys: &["cache_control", "prompt_cache_breakpoint"],
     image_keys: &[],
+    image_tokens: openai_tokens,
+    amend_error: |_, _| {},
+    path: |_| "/v1/chat/completions".to_owned(),
+    key_header: BEARER,
     compose,
     add_tool_result,
     answer,

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    CALL, Grammar, Question, Route, Survey, TOOL, extend, no_parameters,
+    BEARER, CALL, Grammar, Question, Route, Survey, TOOL, claude_tokens, extend, no_parameters,
     slot::{Annex, Destination, Field, Image, Item, Label, Scene, Seat, Speaker},
     texts,
 };
@@ -17,6 +17,10 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     image_part: |format| (format!(r#"{{"image":{{"format":"{}","source":{{"bytes":""#, format.subtype()), r#""}}"#),
     place_keys: &[],
     image_keys: &[],
+    image_tokens: claude_tokens,
+    amend_error: |body, _| body["message"] = body["error"]["message"].clone(),
+    path: |model| format!("/model/{model}/converse"),
+    key_header: BEARER,
     compose,
     add_tool_result,
     answer: |reply| texts(&reply["output"]["message"]["content"]),

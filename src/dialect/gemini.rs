@@ -13,6 +13,9 @@ use super::{
 };
 use crate::json::{Patch, Value, quote};
 
+/// Gemini 3 at its default resolution.
+const IMAGE_TOKENS: u64 = 1120;
+
 pub(super) static GRAMMAR: Grammar = Grammar {
     name: "gemini",
     route,
@@ -21,6 +24,12 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     image_part: |format| (format!(r#"{{"inlineData":{{"mimeType":"{}","data":""#, format.mime()), r#""}"#),
     place_keys: &["thoughtSignature", "thought_signature", "thought", "partMetadata", "part_metadata"],
     image_keys: &["mediaResolution", "media_resolution"],
+    image_tokens: |_| IMAGE_TOKENS,
+    amend_error: |body, may_pass| {
+        body["error"]["status"] = json!(if may_pass { "UNAVAILABLE" } else { "INVALID_ARGUMENT" })
+    },
+    path: |model| format!("/v1beta/models/{model}:generateContent"),
+    key_header: ("x-goog-api-key", ""),
     compose,
     add_tool_result,
     answer: |reply| texts(&reply["candidates"][0]["content"]["parts"]),

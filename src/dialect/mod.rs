@@ -16,6 +16,7 @@ mod write;
 
 use std::fmt;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -26,12 +27,16 @@ pub use write::{Edit, Writer};
 
 use crate::{
     json::{Fragment, Value, quote},
-    picture::{Embed, Format},
+    picture::{Embed, Format, Size},
 };
 
 /// The tool in requests of pixgate's own, and its call, whose id has the form that Mistral insists on.
 const TOOL: &str = "get_picture";
 const CALL: &str = "call00001";
+
+const BEARER: (&str, &str) = ("authorization", "Bearer ");
+
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -59,6 +64,14 @@ struct Grammar {
     place_keys: &'static [&'static str],
     /// Members that say how to look at an image, which each of its tiles needs too.
     image_keys: &'static [&'static str],
+    /// About what a picture costs with the format's own provider, after the shrinking that it does itself.
+    image_tokens: fn(Size) -> u64,
+    /// Adds to an error in OpenAI's form what the format's clients look for.
+    amend_error: fn(body: &mut Json, may_pass: bool),
+    /// Where a request of pixgate's own goes. The model's name is percent-encoded.
+    path: fn(model: &str) -> String,
+    /// The header that takes a key, and what stands before the key.
+    key_header: (&'static str, &'static str),
     /// Writes a request of pixgate's own.
     compose: fn(Question<'_>) -> Json,
     /// Adds to a composed request a call of [`TOOL`] whose result is `images`.
@@ -86,7 +99,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn of_path(path: &str) -> Option<Self> {
-        let path = percent_encoding::percent_decode_str(path.trim_end_matches('/')).decode_utf8_lossy();
+        let path = percent_decode_str(path.trim_end_matches('/')).decode_utf8_lossy();
         Dialect::ALL.into_iter().find_map(|dialect| {
             let Route { model, counts_tokens } = (dialect.grammar().route)(&path)?;
             Some(Self { dialect, model: model.map(str::to_owned), counts_tokens })
@@ -150,6 +163,28 @@ impl Dialect {
         survey
     }
 
+    pub fn image_tokens(self, size: Size) -> u64 {
+        (self.grammar().image_tokens)(size)
+    }
+
+    /// The body of an error of pixgate's own. `may_pass` tells that trying again could help.
+    pub fn error(self, code: &str, message: &str, may_pass: bool) -> Json {
+        let kind = if may_pass { "api_error" } else { "invalid_request_error" };
+        let mut body = serde_json::json!({"error": {"message": message, "type": kind, "code": code}});
+        (self.grammar().amend_error)(&mut body, may_pass);
+        body
+    }
+
+    pub fn path(self, model: &str) -> String {
+        (self.grammar().path)(&utf8_percent_encode(model, PATH_SEGMENT).to_string())
+    }
+
+    /// The name and the value of the header that presents `key`.
+    pub fn key_header(self, key: &str) -> (&'static str, String) {
+        let (name, scheme) = self.grammar().key_header;
+        (name, format!("{scheme}{key}"))
+    }
+
     pub fn compose(self, question: Question<'_>) -> Json {
         (self.grammar().compose)(question)
     }
@@ -187,6 +222,20 @@ impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.grammar().name)
     }
+}
+
+/// GPT-5.5 at its default detail.
+fn openai_tokens(size: Size) -> u64 {
+    (patches(size, 32).min(10_000) * 6).div_ceil(5)
+}
+
+/// Claude from 4.7 on.
+fn claude_tokens(size: Size) -> u64 {
+    patches(size, 28).min(4784)
+}
+
+fn patches(size: Size, side: u32) -> u64 {
+    u64::from(size.width.div_ceil(side)) * u64::from(size.height.div_ceil(side))
 }
 
 /// The `text` members of a list of parts in a reply, joined; a model's thoughts are left out.

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    Grammar, Question, Route, Survey, TOOL, extend, no_parameters,
+    BEARER, Grammar, Question, Route, Survey, TOOL, extend, no_parameters, openai_tokens,
     slot::{Destination, Gallery, Image, Item, Scene, Seat, Speaker},
     write::append_notes,
 };
@@ -18,6 +18,10 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     image_part: |_| ("\"".to_owned(), "\""),
     place_keys: &[],
     image_keys: &[],
+    image_tokens: openai_tokens,
+    amend_error: |_, _| {},
+    path: |_| "/api/chat".to_owned(),
+    key_header: BEARER,
     compose,
     add_tool_result,
     answer: |reply| reply["message"]["content"].as_str().unwrap_or_default().to_owned(),

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    CALL, Grammar, Manner, Question, Route, Survey, TOOL, extend, no_parameters,
+    BEARER, CALL, Grammar, Manner, Question, Route, Survey, TOOL, extend, no_parameters, openai_tokens,
     slot::{Annex, Destination, Field, Image, Item, Label, Scene, Seat, Speaker, data_prefix},
     survey::ends_of_runs,
     texts,
@@ -18,6 +18,10 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     image_part: |format| (format!(r#"{{"type":"input_image","image_url":"{}"#, data_prefix(format)), "\""),
     place_keys: &["prompt_cache_breakpoint", "cache_control"],
     image_keys: &["detail"],
+    image_tokens: openai_tokens,
+    amend_error: |_, _| {},
+    path: |_| "/v1/responses".to_owned(),
+    key_header: BEARER,
     compose,
     add_tool_result,
     answer,

@@ -177,3 +177,11 @@ fn a_request_of_our_own_is_detected_as_its_dialect() {
         );
     }
 }
+
+#[test]
+fn tokens_follow_each_providers_rule_up_to_its_cap() {
+    let tokens = |dialect: Dialect| [1024, 8000].map(|side| dialect.image_tokens(Size::new(side, side)));
+    assert_eq!(tokens(Dialect::Chat), [1229, 12_000]);
+    assert_eq!(tokens(Dialect::Anthropic), [1369, 4784]);
+    assert_eq!(tokens(Dialect::Gemini), [1120, 1120]);
+}

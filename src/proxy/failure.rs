@@ -3,7 +3,6 @@
 use std::fmt;
 
 use http::{HeaderValue, Response, StatusCode, header};
-use serde_json::json;
 use tracing::{debug, warn};
 
 use crate::{
@@ -57,18 +56,7 @@ impl Failure {
             _ => warn!("{self}"),
         }
         let (status, code) = self.kind();
-        let message = format!("pixgate: {self}");
-        let kind = if status.is_server_error() { "api_error" } else { "invalid_request_error" };
-        let mut body = json!({"error": {"message": message, "type": kind, "code": code}});
-        match dialect {
-            Some(Dialect::Anthropic) => body["type"] = json!("error"),
-            Some(Dialect::Gemini) => {
-                body["error"]["status"] =
-                    json!(if status.is_server_error() { "UNAVAILABLE" } else { "INVALID_ARGUMENT" })
-            }
-            Some(Dialect::Converse) => body["message"] = json!(message),
-            Some(Dialect::Chat | Dialect::Responses | Dialect::Ollama) | None => {}
-        }
+        let body = dialect.unwrap_or(Dialect::Chat).error(code, &format!("pixgate: {self}"), status.is_server_error());
         let mut response = Response::new(body.to_string().into());
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

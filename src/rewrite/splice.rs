@@ -8,7 +8,7 @@ use crate::{
     picture::{Embed, Format, Original, Rendition, Source, Spelling},
     profile::{Lesson, Profile},
     rejection::{Sent, SentImage},
-    report::{ImageReport, Measure, Report, Verdict, image_tokens, text_tokens},
+    report::{ImageReport, Measure, Report, Verdict, text_tokens},
     worker::Rendered,
 };
 
@@ -156,7 +156,7 @@ fn image_report(
     let declared = || payload?.label().and_then(Format::from_mime);
     let measure =
         |embed: &Embed| Measure { format: Some(embed.format), size: Some(embed.size), bytes: embed.base64.len() };
-    let picture_tokens: u64 = fate.pictures().iter().map(|embed| image_tokens(dialect, embed.size)).sum();
+    let picture_tokens: u64 = fate.pictures().iter().map(|embed| dialect.image_tokens(embed.size)).sum();
     ImageReport {
         handle,
         verdict,
@@ -169,7 +169,7 @@ fn image_report(
         },
         sent: fate.pictures().iter().map(measure).collect(),
         text: edit.text.as_deref().map(Into::into),
-        tokens_before: source.map_or(0, |source| image_tokens(dialect, source.size)),
+        tokens_before: source.map_or(0, |source| dialect.image_tokens(source.size)),
         tokens_after: picture_tokens + edit.text.as_deref().map_or(0, text_tokens),
         rendition,
     }
