@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -75,10 +76,11 @@ def run(case: Case, home: Path, addresses: dict[str, str]) -> str:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(fill(text))
 
-    command = ["timeout", "--kill-after=5", "180", rig.PIXGATE, "run", *map(fill, case.command.split())]
+    launcher = [] if case.served else [rig.PIXGATE, "run"]
+    command = ["timeout", "--kill-after=5", "180", *launcher, *map(fill, case.command.split())]
     environment = rig.fresh_environment(home) | {name: fill(value) for name, value in case.env.items()}
     # A file, since a helper that outlives the agent would hold a pipe open.
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as log, rig.serving(home) if case.served else nullcontext():
         code = subprocess.call(command, cwd=project, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         log.seek(0)
         output = log.read()

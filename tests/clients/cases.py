@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, field
 
 from replies import ACCOUNT, ToolCall
+from rig import PROXY
 
 KEY = "made-up-key"
 SCREENSHOT = "screen.png"
@@ -14,13 +15,14 @@ SCREENSHOT = "screen.png"
 class Case:
     """One run of an agent."""
 
-    command: str  # what follows `pixgate run`
+    command: str  # what follows `pixgate run`, or with `served` the whole command
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # under HOME
     transport: str = "http"
     tool: ToolCall | None = None  # how the model opens the screenshot, if it is not attached
     compresses: bool = False
     zooms: bool = False
+    served: bool = False  # it follows the manual's recipe for a proxy that stays running
 
 
 def standing_in_for(name: str, path: str = "") -> dict[str, str]:
@@ -67,6 +69,11 @@ OPENCODE_OWN_PROVIDER = """{
     "models": {"local-model": {}},
   }},
 }"""
+
+GEMINI = "gemini --skip-trust --model gemini-3.1-pro-preview --prompt Look."
+GEMINI_AUTH = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+GEMINI_FILES = {".gemini/settings.json": json.dumps(GEMINI_AUTH)} | standing_in_for("gemini")
+GEMINI_READ = ToolCall("read_file", {"file_path": SCREENSHOT})
 
 PI = f"pi --offline --print @{SCREENSHOT} Look. --model"
 PI_OWN_PROVIDER = {"baseUrl": "{provider}/v1", "api": "openai-completions", "apiKey": KEY, "models": [{"id": "local"}]}
@@ -130,13 +137,7 @@ CASES = {
         standing_in_for("openai", "/v1"),
         zooms=True,
     ),
-    "gemini-key": Case(
-        "-- gemini --skip-trust --model gemini-3.1-pro-preview --prompt Look.",
-        {"GEMINI_API_KEY": KEY},
-        {".gemini/settings.json": json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})}
-        | standing_in_for("gemini"),
-        tool=ToolCall("read_file", {"file_path": SCREENSHOT}),
-    ),
+    "gemini-key": Case(f"-- {GEMINI}", {"GEMINI_API_KEY": KEY}, GEMINI_FILES, tool=GEMINI_READ),
     "pi-openai": Case(f"-- {PI} openai/gpt-5.5", {"OPENAI_API_KEY": KEY}, standing_in_for("openai", "/v1")),
     "pi-anthropic": Case(
         f"-- {PI} anthropic/claude-haiku-5-5", {"ANTHROPIC_API_KEY": KEY}, standing_in_for("anthropic")
@@ -157,5 +158,51 @@ CASES = {
     ),
     "hermes-custom": Case(
         f"-- {HERMES}", files=hermes_config(provider="custom", base_url="{provider}/v1", api_key=KEY)
+    ),
+    "codex-served": Case(
+        CODEX,
+        CODEX_KEY,
+        {".codex/config.toml": f'openai_base_url = "{PROXY}/v1"'} | standing_in_for("openai", "/v1"),
+        transport="websocket",
+        served=True,
+    ),
+    "claude-served": Case(
+        "claude --print Look.",
+        CLAUDE_KEY,
+        {".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": f"{PROXY}/anthropic"}})}
+        | standing_in_for("anthropic"),
+        tool=CLAUDE_READ,
+        served=True,
+    ),
+    "opencode-served": Case(
+        f"{OPENCODE} anthropic/claude-haiku-5-5",
+        OPENCODE_OFFLINE | {"ANTHROPIC_API_KEY": KEY},
+        {
+            ".config/opencode/opencode.json": json.dumps(
+                {"provider": {"anthropic": {"options": {"baseURL": f"{PROXY}/anthropic/v1"}}}}
+            )
+        }
+        | standing_in_for("anthropic"),
+        served=True,
+    ),
+    "gemini-served": Case(
+        GEMINI,
+        {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": f"{PROXY}/gemini"},
+        GEMINI_FILES,
+        tool=GEMINI_READ,
+        served=True,
+    ),
+    "pi-served": Case(
+        f"{PI} openai/gpt-5.5",
+        {"OPENAI_API_KEY": KEY},
+        {".pi/agent/models.json": json.dumps({"providers": {"openai": {"baseUrl": f"{PROXY}/openai/v1"}}})}
+        | standing_in_for("openai", "/v1"),
+        served=True,
+    ),
+    "hermes-served": Case(
+        HERMES,
+        {"OPENAI_API_KEY": KEY},
+        hermes_config(provider="openai-api", base_url=f"{PROXY}/openai/v1") | standing_in_for("openai", "/v1"),
+        served=True,
     ),
 }

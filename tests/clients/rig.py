@@ -6,9 +6,11 @@ import os
 import random
 import socket
 import struct
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageStat
@@ -18,6 +20,9 @@ from provider import Picture
 PIXGATE = os.environ["PIXGATE"]
 BUDGET = 256 << 10
 MAX_EDGE = 1568
+# The default port, which is free in this network namespace.
+PORT = 7494
+PROXY = f"http://127.0.0.1:{PORT}"
 
 
 class CheckError(Exception):
@@ -55,6 +60,26 @@ def raise_loopback() -> None:
 
 def fresh_environment(home: Path) -> dict[str, str]:
     return {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+
+
+@contextmanager
+def serving(home: Path, *flags: str) -> Iterator[None]:
+    """Keeps `pixgate serve` running."""
+    command, log = [PIXGATE, "serve", *flags], home / "serve.log"
+    with log.open("w") as file, subprocess.Popen(command, env=fresh_environment(home), stderr=file) as process:
+        try:
+            deadline = time.monotonic() + 30
+            while not is_listening():
+                require(process.poll() is None and time.monotonic() < deadline, f"no proxy: {log.read_text()}")
+                time.sleep(0.05)
+            yield
+        finally:
+            process.terminate()
+
+
+def is_listening() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", PORT)) == 0
 
 
 def screenshot() -> Image.Image:

@@ -3,12 +3,8 @@
 import asyncio
 import base64
 import os
-import socket
-import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -24,7 +20,6 @@ import rig
 from rig import require
 
 QUESTION = "What do these show?"
-PORT = 7494
 
 
 @dataclass(frozen=True)
@@ -78,8 +73,8 @@ def check(ask: Ask) -> str:
             require(is_refused(ask, file), f"the provider took {file.label} without pixgate")
         upstream.requests.clear()
 
-        with pixgate(upstream.url) as url:
-            point_sdks_at(url)
+        with tempfile.TemporaryDirectory() as home, rig.serving(Path(home), "--upstream", upstream.url):
+            point_sdks_at(rig.PROXY)
             answer = "".join(ask(files))
     require(answer == provider.ANSWER, f"the answer was {answer!r}")
     require(len(upstream.requests) == 1, f"it took {len(upstream.requests)} requests: {upstream.refusals}")
@@ -131,28 +126,6 @@ def is_refused(ask: Ask, file: Attachment) -> bool:
     except (openai.BadRequestError, anthropic.BadRequestError):
         return True
     return False
-
-
-@contextmanager
-def pixgate(upstream: str) -> Iterator[str]:
-    """The proxy on its default port, which is free in this network namespace."""
-    with tempfile.TemporaryDirectory() as home:
-        command = [rig.PIXGATE, "serve", "--upstream", upstream]
-        environment, log = rig.fresh_environment(Path(home)), Path(home, "log")
-        with log.open("w") as file, subprocess.Popen(command, env=environment, stderr=file) as process:
-            try:
-                deadline = time.monotonic() + 30
-                while not is_listening():
-                    require(process.poll() is None and time.monotonic() < deadline, f"no proxy: {log.read_text()}")
-                    time.sleep(0.05)
-                yield f"http://127.0.0.1:{PORT}"
-            finally:
-                process.terminate()
-
-
-def is_listening() -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", PORT)) == 0
 
 
 if __name__ == "__main__":
