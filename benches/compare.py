@@ -100,7 +100,7 @@ def throughput(_provider: Server, _: argparse.Namespace) -> None:
             if "Non-2xx" in output or "Socket errors" in output:
                 raise SystemExit(output)
             rate, slow = re.findall(r"Requests/sec:\s*(\d+)", output)[0], re.findall(r"99%\s*(\S+)", output)[0]
-            row(server.name, f"{int(rate):,}", slow)
+            row(server.name, f"{int(rate):,}", re.sub(r"(?=[a-z])", " ", slow, count=1))
 
 
 def streams(provider: Server, _: argparse.Namespace) -> None:
@@ -212,7 +212,7 @@ def milliseconds(seconds: float) -> str:
 
 
 def size(count: int) -> str:
-    return f"{count / 1e6:,.0f} MB" if count >= 1e6 else f"{count / 1e3:.3g} kB"
+    return f"{count / 1e6:,.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB" if count >= 1e3 else f"{count} B"
 
 
 if __name__ == "__main__":

@@ -18,6 +18,11 @@ use crate::notice;
 /// Further clients wait in the listener's backlog.
 const MAX_CONNECTIONS: usize = 20_000;
 
+/// hyper grows a connection's buffer to 400 KB for a large body, and keeps it for as long as the response streams. That
+/// is quickest, so the first connections may. The buffer of a later one is just large enough for any usual head.
+const ROOMY_CONNECTIONS: usize = 32;
+const SMALL_BUFFER_BYTES: usize = 32 << 10;
+
 impl Proxy {
     /// Serves until `stop` completes, and then until open streams and sockets have ended or the time for that is up.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>) {
@@ -54,6 +59,9 @@ impl Proxy {
         let service = service_fn(|request| self.clone().handle(lane.clone(), request).map(Ok::<_, Infallible>).boxed());
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.client_timeout).auto_date_header(false);
+        if self.tasks.len() > ROOMY_CONNECTIONS {
+            builder.max_buf_size(SMALL_BUFFER_BYTES);
+        }
         let io = TokioIo::new(Patient::new(stream, self.client_timeout));
         let mut connection = pin!(builder.serve_connection(io, service).with_upgrades());
         let ended = match self.stopping.run_until_cancelled(connection.as_mut()).await {

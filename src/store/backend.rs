@@ -3,7 +3,10 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::{sync::Semaphore, task::spawn_blocking};
+use tokio::{
+    sync::Semaphore,
+    task::{JoinError, spawn_blocking},
+};
 
 use super::{Key, Location, Retention, Shelf, files::Files, redis::Redis};
 
@@ -107,14 +110,31 @@ async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&Files) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let shared = files.clone();
-    let run = async {
-        let thread = THREADS.acquire().await;
-        let holding_it = move || {
-            let _thread = thread;
-            work(&shared)
-        };
-        spawn_blocking(holding_it).await
-    };
-    let result = tokio::time::timeout(timeout, run).await??;
+    let result = tokio::time::timeout(timeout, on_a_thread(move || work(&shared))).await??;
     result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", files.folder().display())))
+}
+
+async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+    let thread = THREADS.acquire().await;
+    let holding_it = move || {
+        let _thread = thread;
+        work()
+    };
+    match spawn_blocking(holding_it).await {
+        // The process is ending, which is no failure of the store's.
+        Err(error) if error.is_cancelled() => std::future::pending().await,
+        outcome => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    #[test]
+    fn work_that_an_exit_cuts_off_is_no_error() {
+        let ended = tokio::runtime::Builder::new_current_thread().build().unwrap().handle().clone();
+        let _context = ended.enter();
+        assert!(super::on_a_thread(|| ()).now_or_never().is_none());
+    }
 }
