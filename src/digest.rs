@@ -82,6 +82,10 @@ impl DigestMemo {
         lock(&self.0).get(span).copied()
     }
 
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
     pub fn insert(&self, span: Range<usize>, digest: Digest) {
         lock(&self.0).insert(span, digest);
     }

@@ -99,7 +99,9 @@ impl AsRef<[u8]> for Tape {
 
 impl Drop for Tape {
     fn drop(&mut self) {
-        if self.len >= LEADER_BYTES && self.reel.bytes.capacity() <= self.spares.max_reel_bytes {
+        let Reel { bytes, digests } = &self.reel;
+        // One without images would save too little for the memory that it holds.
+        if bytes.len() >= LEADER_BYTES && bytes.capacity() <= self.spares.max_reel_bytes && !digests.is_empty() {
             self.spares.put(mem::take(&mut self.reel));
         }
     }
@@ -190,5 +192,19 @@ mod tests {
             }
         }
         assert!(recalled > 200, "{recalled}");
+    }
+
+    #[tokio::test]
+    async fn a_body_without_images_or_over_the_budget_is_not_kept() {
+        for (len, has_image, is_kept) in [(2, true, true), (2, false, false), (4, true, false)] {
+            let (body, spares) = (vec![0; len * LEADER_BYTES], Spares::new(3 * LEADER_BYTES));
+            let mut tape = Tape::new(body.len(), spares.clone());
+            tape.append(&body);
+            if has_image {
+                tape.finish().insert(0..1, Digest::of(&[0]));
+            }
+            drop(tape);
+            assert_eq!(spares.take(&body).is_some(), is_kept);
+        }
     }
 }

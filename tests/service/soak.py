@@ -92,7 +92,7 @@ class Soak:
 
     def client(self, seed: int) -> Callable[[], None]:
         chance = random.Random(seed)
-        kinds = {self.text: 8, self.pictures: 8, self.described: 2, self.websocket: 1, self.dropped: 2}
+        kinds = {self.text: 8, self.pictures: 8, self.history: 1, self.described: 2, self.websocket: 1, self.dropped: 2}
 
         def step() -> None:
             [kind], epoch = chance.choices(list(kinds), list(kinds.values())), self.upstream_epoch
@@ -124,6 +124,14 @@ class Soak:
             elif self.was_processed(part):
                 assert colour_of(part) == colour(number), f"a {kind} became another picture"
                 self.require_stable(kind, number, part)
+
+    def history(self, chance: random.Random) -> None:
+        """A large body that starts like the last one, and then has other pictures in the same places."""
+        numbers = [*range(12), *(draw_number(chance) for _ in range(chance.randint(1, 6)))]
+        body = json.dumps(ask("sighted", *(make("bmp", number) for number in numbers))).encode()
+        _, *parts = json.loads(self.exchange(body, chance))["messages"][0]["content"]
+        for number, part in zip(numbers, parts, strict=True):
+            assert not self.was_processed(part) or colour_of(part) == colour(number), "another picture"
 
     def described(self, chance: random.Random) -> None:
         number = draw_number(chance)
