@@ -15,6 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: Swatinem/rust-cache@v2
+      - uses: mamba-org/setup-micromamba@v2
       # It installs packages, and makes network namespaces and mounts.
       - run: sudo --preserve-env env "PATH=$PATH" bash .ci/run
 
