@@ -68,5 +68,6 @@ install_conda() {
 isolated() {
     local namespaces=(--net --mount)
     [[ $EUID -eq 0 ]] || namespaces+=(--map-root-user)
-    unshare "${namespaces[@]}" env -i PATH="$PATH" LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PIXGATE="$pixgate" "$@"
+    unshare "${namespaces[@]}" env -i PATH="$PATH" LANG=C.UTF-8 PIXGATE="$pixgate" \
+        PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$root/tests/common" "$@"
 }

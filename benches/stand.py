@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
 
+from loopback import free_port, is_listening
+
 MODEL = "bench"
 PATH = "/v1/chat/completions"
 CHOICE = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "ok"}}
@@ -156,7 +158,7 @@ def running(name: str, port: int, command: Sequence[str], config: str) -> Iterat
         process = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 120
-            while not is_open(port):
+            while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"{name} did not start: {Path(home, 'log').read_text()}")
                 time.sleep(0.05)
@@ -168,13 +170,3 @@ def running(name: str, port: int, command: Sequence[str], config: str) -> Iterat
 
 def binary() -> str:
     return os.environ.get("PIXGATE", "pixgate")
-
-
-def is_open(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return int(holder.getsockname()[1])

@@ -19,6 +19,7 @@ pub mod client;
 mod clipboard;
 pub mod describe;
 pub mod discover;
+mod home;
 mod import;
 mod notice;
 pub mod store;

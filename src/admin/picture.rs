@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 use super::content;
 use crate::{
     client::Body,
-    picture::{Bounds, Embed, Format, Original, Payload, Recipe},
+    picture::{Embed, Format, Original, Payload, Recipe},
     report::ImageReport,
     rewrite::Rewriter,
     store::Shelf,
@@ -43,17 +43,5 @@ pub async fn response(embed: Embed) -> Option<Response<Body>> {
 fn recipe(format: Option<Format>) -> Recipe {
     let is_inert = format.is_some_and(|format| INERT.contains(&format));
     let (budget, max_edge) = if is_inert { (64 << 20, 16_384) } else { (1 << 20, 1568) };
-    Recipe {
-        formats: INERT.to_vec(),
-        animation: true,
-        convert: true,
-        budget,
-        max_edge,
-        max_tiles: 1,
-        tile_dense: false,
-        keep_dimensions: false,
-        reencode: false,
-        region: None,
-        bounds: Bounds::NONE,
-    }
+    Recipe { animation: true, ..Recipe::plain(&INERT, budget, max_edge) }
 }

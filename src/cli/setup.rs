@@ -11,6 +11,7 @@ use crate::{
     config::{Config, Loaded, Sources},
     describe::Describer,
     discover::{Discovery, Lessons},
+    home,
     picture::Recipe,
     plan::{self, Needs},
     profile::{Limits, Upstream},
@@ -42,7 +43,7 @@ pub fn generic_recipe(config: &Config) -> Recipe {
 }
 
 pub fn rewriter(config: &Config) -> anyhow::Result<(Client, Arc<Rewriter>)> {
-    let client = Client::new(config.ca_file.as_deref().map(Config::expand).as_deref())?;
+    let client = Client::new(config.ca_file.as_deref().map(home::expand).as_deref())?;
     let store = store(config)?;
     let (workers, caps) = config.workers();
     let renderer = Renderer::new(store.clone(), Pool::new(workers, caps));

@@ -11,7 +11,7 @@ use self::{
     helper::{Failure, Helper},
     listing::Entry,
 };
-use crate::picture::Payload;
+use crate::{home, picture::Payload};
 
 pub enum Content {
     Image(Vec<u8>),
@@ -95,12 +95,8 @@ async fn locate(entry: Entry, desktop: Desktop) -> Option<PathBuf> {
         }
         Entry::OnWindows(path) => vec![path.into()],
     };
-    let at_home = |path: PathBuf| match (path.strip_prefix("~"), env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path,
-    };
     // Reading a pipe or a terminal would wait for ever.
-    spellings.into_iter().map(at_home).find(|path| path.is_file() || path.is_dir())
+    spellings.iter().map(|path| home::expand(path)).find(|path| path.is_file() || path.is_dir())
 }
 
 impl fmt::Display for ClipboardError {

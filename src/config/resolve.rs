@@ -5,7 +5,7 @@ use std::{
     env,
     net::{SocketAddr, ToSocketAddrs},
     num::NonZeroUsize,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
     thread,
 };
@@ -13,7 +13,7 @@ use std::{
 use super::{AuxiliaryVision, Config, Mistake, UpstreamSettings, spelling, state_folder};
 use crate::{
     client::Account,
-    describe,
+    describe, home,
     plan::Policy,
     profile::{BaseUrl, Provider, Upstream},
     proxy::{self, Router},
@@ -186,18 +186,10 @@ impl Config {
         };
         match store.split_once("://") {
             None if store == "memory" => Ok(Location::Memory),
-            None => Ok(Location::Folder(Self::expand(Path::new(store)))),
+            None => Ok(Location::Folder(home::expand(Path::new(store)))),
             Some(("redis" | "rediss", _)) => Ok(Location::Redis(store.to_owned())),
             Some(_) => Err(Mistake::new("store", "expected a folder, memory, or a redis:// or rediss:// URL")),
         }
-    }
-
-    /// `path` with the user's home for a leading `~`.
-    pub fn expand(path: &Path) -> PathBuf {
-        path.strip_prefix("~")
-            .ok()
-            .and_then(|rest| Some(env::home_dir()?.join(rest)))
-            .unwrap_or_else(|| path.to_owned())
     }
 
     pub fn policy(&self) -> Policy {

@@ -11,7 +11,7 @@ use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
 use crate::{
     note::MAX_ACCOUNT,
-    picture::{Bounds, Embed, Format, Payload, Recipe},
+    picture::{Embed, Format, Payload, Recipe},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,19 +22,7 @@ pub fn find_tesseract() -> Option<PathBuf> {
 
 /// Nothing is paid by the pixel here. Tesseract only ever parses what pixgate wrote, flat and upright.
 pub(super) fn recipe() -> Recipe {
-    Recipe {
-        formats: vec![Format::Png, Format::Jpeg],
-        animation: false,
-        convert: true,
-        budget: 4 << 20,
-        max_edge: 4096,
-        max_tiles: 6,
-        tile_dense: false,
-        keep_dimensions: false,
-        reencode: true,
-        region: None,
-        bounds: Bounds::NONE,
-    }
+    Recipe { max_tiles: 6, reencode: true, ..Recipe::plain(&[Format::Png, Format::Jpeg], 4 << 20, 4096) }
 }
 
 pub(super) async fn read(tesseract: &Path, pictures: &[Embed]) -> io::Result<String> {

@@ -8,19 +8,18 @@ use std::{
 };
 
 use super::mistake::Mistake;
-use crate::import;
+use crate::{home, import};
 
 #[derive(Clone)]
 pub struct Folders {
     working: PathBuf,
-    home: Option<PathBuf>,
     allowed: Vec<PathBuf>,
 }
 
 impl Folders {
     /// The working directory and `more`.
     pub fn new(more: &[PathBuf]) -> io::Result<Self> {
-        let mut folders = Self { working: env::current_dir()?, home: env::home_dir(), allowed: Vec::new() };
+        let mut folders = Self { working: env::current_dir()?, allowed: Vec::new() };
         // Desktop apps start their servers in the root, which is nobody's project.
         let working = iter::once(&folders.working).filter(|working| working.parent().is_some());
         folders.allowed = working.chain(more).map(|folder| folders.absolute(folder)).collect();
@@ -50,12 +49,8 @@ impl Folders {
 
     /// `..` is undone without asking the disk, or a detour through a folder would show whether that exists.
     fn absolute(&self, path: &Path) -> PathBuf {
-        let joined = match (path.strip_prefix("~"), &self.home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.working.join(path),
-        };
         let mut plain = PathBuf::new();
-        for component in joined.components() {
+        for component in self.working.join(home::expand(path)).components() {
             match component {
                 Component::ParentDir => _ = plain.pop(),
                 other => plain.push(other),

@@ -33,6 +33,23 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// One still picture within `budget` and `max_edge`, for a reader that has no limits of its own.
+    pub fn plain(formats: &[Format], budget: usize, max_edge: u32) -> Self {
+        Self {
+            formats: formats.to_vec(),
+            animation: false,
+            convert: true,
+            budget,
+            max_edge,
+            max_tiles: 1,
+            tile_dense: false,
+            keep_dimensions: false,
+            reencode: false,
+            region: None,
+            bounds: Bounds::NONE,
+        }
+    }
+
     /// The longest side that a picture may go out with.
     pub fn edge(&self) -> u32 {
         if self.keep_dimensions { self.bounds.max_edge } else { self.max_edge }

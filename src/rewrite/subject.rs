@@ -2,7 +2,6 @@
 
 use std::{sync::LazyLock, thread::available_parallelism};
 
-use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
@@ -79,8 +78,8 @@ impl Rewriter {
                 slots.push((slot, payload));
             }
         }
-        let texts = slots.iter().filter_map(|(_, payload)| Some(payload.as_ref()?.text()));
-        let mut digests = digests(texts.collect(), document, known).await?.into_iter();
+        let payloads = slots.iter().filter_map(|(_, payload)| payload.as_ref());
+        let mut digests = digests(payloads.collect(), document, known).await?.into_iter();
         let found = |(slot, payload): (Slot<'a>, Option<Payload>)| {
             let original = payload.and_then(|payload| Some(Original { payload, digest: digests.next()? }));
             let by_reference = || Digest::of(slot.image.reference().unwrap_or_default().as_bytes());
@@ -117,27 +116,28 @@ impl Rewriter {
     }
 }
 
-async fn digests(texts: Vec<Bytes>, document: &Document, known: &DigestMemo) -> Option<Vec<Digest>> {
-    let recalled: Vec<_> = texts.iter().map(|text| known.get(&document.span_of(text)?)).collect();
-    let unknown = texts.iter().zip(&recalled).filter(|(_, digest)| digest.is_none()).map(|(text, _)| text.clone());
-    let mut hashed = hash_on_all_cores(unknown.collect()).await?.into_iter();
-    let digest = |(text, recalled): (&Bytes, Option<Digest>)| {
-        let digest = recalled.or_else(|| hashed.next())?;
-        if let Some(span) = document.span_of(text) {
+async fn digests(payloads: Vec<&Payload>, document: &Document, known: &DigestMemo) -> Option<Vec<Digest>> {
+    let spans: Vec<_> = payloads.iter().map(|payload| document.span_of(&payload.text())).collect();
+    let recalled: Vec<_> = spans.iter().map(|span| known.get(span.as_ref()?)).collect();
+    let unknown = payloads.into_iter().zip(&recalled).filter(|(_, digest)| digest.is_none());
+    let mut hashed = hash_on_all_cores(unknown.map(|(payload, _)| payload.clone()).collect()).await?.into_iter();
+    let mut remember_next = |span: Option<_>| {
+        let digest = hashed.next()?;
+        if let Some(span) = span {
             known.insert(span, digest);
         }
         Some(digest)
     };
-    texts.iter().zip(recalled).map(digest).collect()
+    recalled.into_iter().zip(spans).map(|(digest, span)| digest.or_else(|| remember_next(span))).collect()
 }
 
-async fn hash_on_all_cores(texts: Vec<Bytes>) -> Option<Vec<Digest>> {
+async fn hash_on_all_cores(payloads: Vec<Payload>) -> Option<Vec<Digest>> {
     static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
-    let hash = |texts: &[Bytes]| texts.iter().map(|text| Digest::of(text)).collect::<Vec<_>>();
-    if texts.iter().map(Bytes::len).sum::<usize>() <= INLINE_HASH_BYTES {
-        return Some(hash(&texts));
+    let hash = |payloads: &[Payload]| payloads.iter().map(Payload::digest).collect::<Vec<_>>();
+    if payloads.iter().map(|payload| payload.text().len()).sum::<usize>() <= INLINE_HASH_BYTES {
+        return Some(hash(&payloads));
     }
-    let shares = texts.chunks(texts.len().div_ceil(*CORES)).map(<[_]>::to_vec);
+    let shares = payloads.chunks(payloads.len().div_ceil(*CORES)).map(<[_]>::to_vec);
     let hashed = join_all(shares.map(|share| spawn_blocking(move || hash(&share)))).await;
     Some(hashed.into_iter().collect::<Result<Vec<_>, _>>().ok()?.concat())
 }

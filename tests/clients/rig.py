@@ -1,11 +1,8 @@
 """What the checks share: the isolated machine, the pictures that are sent, and the verdict on those that arrive."""
 
-import fcntl
 import io
 import os
 import random
-import socket
-import struct
 import subprocess
 import sys
 import time
@@ -15,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageStat
 
+from loopback import is_listening, raise_loopback
 from provider import Picture
 
 PIXGATE = os.environ["PIXGATE"]
@@ -48,16 +46,6 @@ def run_checks(checks: Mapping[str, Callable[[], str]]) -> None:
     sys.exit(failed)
 
 
-def raise_loopback() -> None:
-    """Only a new network namespace has its loopback down, so this also refuses to run anywhere else."""
-    get_flags, set_flags, up, layout = 0x8913, 0x8914, 1, "16sH22x"
-    with socket.socket() as probe:
-        _, flags = struct.unpack(layout, fcntl.ioctl(probe, get_flags, struct.pack(layout, b"lo", 0)))
-        if flags & up:
-            sys.exit("start this through tests/clients/run, which cuts off the network")
-        fcntl.ioctl(probe, set_flags, struct.pack(layout, b"lo", flags | up))
-
-
 def fresh_environment(home: Path) -> dict[str, str]:
     return {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
 
@@ -69,17 +57,12 @@ def serving(home: Path, *flags: str) -> Iterator[None]:
     with log.open("w") as file, subprocess.Popen(command, env=fresh_environment(home), stderr=file) as process:
         try:
             deadline = time.monotonic() + 30
-            while not is_listening():
+            while not is_listening(PORT):
                 require(process.poll() is None and time.monotonic() < deadline, f"no proxy: {log.read_text()}")
                 time.sleep(0.05)
             yield
         finally:
             process.terminate()
-
-
-def is_listening() -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", PORT)) == 0
 
 
 def screenshot() -> Image.Image:

@@ -1,13 +1,10 @@
 """Two turns about one picture: client, pixgate, a tap that records, and `transformers serve` with both models."""
 
 import base64
-import fcntl
 import io
 import json
 import os
 import re
-import socket
-import struct
 import subprocess
 import sys
 import tempfile
@@ -21,6 +18,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from PIL import Image, ImageDraw, ImageFont
+
+from loopback import is_listening, raise_loopback
 
 Json = dict[str, Any]
 
@@ -125,20 +124,6 @@ def running(command: list[str], port: int, home: Path) -> Iterator[None]:
             yield
         finally:
             process.kill()
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def raise_loopback() -> None:
-    """Only a new network namespace has its loopback down, so this also refuses to run anywhere else."""
-    get_flags, set_flags, up, layout = 0x8913, 0x8914, 1, "16sH22x"
-    with socket.socket() as probe:
-        _, flags = struct.unpack(layout, fcntl.ioctl(probe, get_flags, struct.pack(layout, b"lo", 0)))
-        require(not flags & up, "start this through tests/models/run, which cuts off the network")
-        fcntl.ioctl(probe, set_flags, struct.pack(layout, b"lo", flags | up))
 
 
 def require(holds: bool, otherwise: str) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rig import PIXGATE, Pixgate, Provider, raise_loopback
+from loopback import raise_loopback
+from rig import PIXGATE, Pixgate, Provider
 
 
 class Site:

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import fcntl
 import gzip
 import http.client
 import http.server
@@ -10,9 +9,7 @@ import io
 import json
 import os
 import socket
-import struct
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +18,8 @@ from typing import Any
 
 from PIL import Image
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+from loopback import free_port, is_listening
 
 PIXGATE = Path(os.environ["PIXGATE"])
 REPOSITORY = Path(__file__).parents[2]
@@ -31,21 +30,6 @@ Colour = tuple[int, int, int]
 Answer = tuple[int, bytes]
 
 
-def raise_loopback() -> None:
-    """Only a new network namespace has its loopback down, so this also refuses to run anywhere else."""
-    get_flags, set_flags, up, layout = 0x8913, 0x8914, 1, "16sH22x"
-    with socket.socket() as probe:
-        _, flags = struct.unpack(layout, fcntl.ioctl(probe, get_flags, struct.pack(layout, b"lo", 0)))
-        if flags & up:
-            sys.exit("start this through tests/service/run, which cuts off the network")
-        fcntl.ioctl(probe, set_flags, struct.pack(layout, b"lo", flags | up))
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 def wait_until(condition: Callable[[], object], seconds: float = 60) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
@@ -53,11 +37,6 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> bool:
             return False
         time.sleep(0.05)
     return True
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Provider:

@@ -29,6 +29,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import ServerConnection, serve
 
 import rig
+from loopback import free_port, is_listening, raise_loopback
 from rig import CHAT, Answer, Colour, Json, Pixgate, Provider, ask, colour_of, raster, svg, wait_until
 
 CLIENTS = 6
@@ -45,7 +46,7 @@ class Soak:
         self.upstream, self.describer = Provider(), Provider(describe)
         self.sockets = serve(echo, "127.0.0.1", 0, max_size=None)
         threading.Thread(target=self.sockets.serve_forever, daemon=True).start()
-        self.redis_port = rig.free_port()
+        self.redis_port = free_port()
         self.redis = self.start_redis()
         settings = {
             "upstream": self.upstream.url,
@@ -215,7 +216,7 @@ class Soak:
     def start_redis(self) -> "subprocess.Popen[bytes]":
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.redis_port), "--save", ""]
         redis = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
-        assert wait_until(lambda: rig.is_listening(self.redis_port))
+        assert wait_until(lambda: is_listening(self.redis_port))
         return redis
 
     def weigh(self) -> None:
@@ -287,7 +288,7 @@ def echo(connection: ServerConnection) -> None:
 
 
 def main() -> None:
-    rig.raise_loopback()
+    raise_loopback()
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Path(folder), float(sys.argv[1]) if len(sys.argv) > 1 else 600)
         try:

@@ -14,19 +14,7 @@ use super::render;
 use crate::picture::{Bounds, Format, Picture, Recipe, Rendition, Size};
 
 fn recipe() -> Recipe {
-    Recipe {
-        formats: vec![Format::Png, Format::Jpeg, Format::Gif, Format::Webp],
-        animation: false,
-        convert: true,
-        budget: 1 << 16,
-        max_edge: 400,
-        max_tiles: 6,
-        tile_dense: false,
-        keep_dimensions: false,
-        reencode: false,
-        region: None,
-        bounds: Bounds::NONE,
-    }
+    Recipe { max_tiles: 6, ..Recipe::plain(&[Format::Png, Format::Jpeg, Format::Gif, Format::Webp], 1 << 16, 400) }
 }
 
 fn anew() -> Recipe {

@@ -10,26 +10,14 @@ use image::RgbaImage;
 use super::Drawing;
 use super::draw::draw_with;
 use super::fonts::Fonts;
-use crate::picture::{Bounds, Flaw, Recipe};
+use crate::picture::{Flaw, Recipe};
 
 const GREEN: [u8; 4] = [0, 128, 0, 255];
 const CLEAR: [u8; 4] = [0; 4];
 const BOXES_AND_EDGE: &str = include_str!("../../../../fixtures/svg/boxes-and-edge.svg");
 
 fn recipe() -> Recipe {
-    Recipe {
-        formats: Vec::new(),
-        animation: false,
-        convert: true,
-        budget: 256 << 10,
-        max_edge: 1568,
-        max_tiles: 6,
-        tile_dense: false,
-        keep_dimensions: false,
-        reencode: false,
-        region: None,
-        bounds: Bounds::NONE,
-    }
+    Recipe { max_tiles: 6, ..Recipe::plain(&[], 256 << 10, 1568) }
 }
 
 fn svg(inside: &str) -> String {
