@@ -36,6 +36,16 @@ impl Changes {
             log_format: old.log_format,
             ..saved.clone()
         };
+        // A file that is half saved lacks its last settings. Without these, the defaults would open the proxy or send
+        // requests and images elsewhere.
+        config.access.token = config.access.token.or_else(|| old.access.token.clone());
+        config.upstream = config.upstream.or_else(|| old.upstream.clone());
+        for (name, upstream) in &old.upstreams {
+            config.upstreams.entry(name.clone()).or_insert_with(|| upstream.clone());
+        }
+        if running.names_describer_upstream() && !saved.names_describer_upstream() {
+            config.auxiliary.vision = old.auxiliary.vision;
+        }
         // The saved rules were written for the new address, and may be too weak for the one that is still open.
         if !can_reroute || saved.listen != running.listen {
             config.access = old.access;

@@ -23,10 +23,15 @@ impl Config {
         Ok(DescriberSettings {
             credentials: self.describer_upstream()?.map(credentials),
             keyless: key.is_none(),
+            names_dialect: settings.api.is_some(),
             model: settings.model.clone(),
             timeout: settings.timeout.0,
             max_images: settings.max_images,
         })
+    }
+
+    pub(super) fn names_describer_upstream(&self) -> bool {
+        matches!(self.describer_upstream(), Ok(Some(_)))
     }
 
     /// Returns the upstream that `auxiliary.vision` names, or `None` if each request is to use its own.

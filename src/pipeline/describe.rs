@@ -10,7 +10,7 @@ use crate::{
     domain::{policy::Mode, provider::Lesson},
     services::{
         Services,
-        describe::{DescribeJob, ImageText},
+        describe::{ClientRequest, DescribeJob, ImageText},
     },
 };
 
@@ -45,9 +45,9 @@ pub(super) async fn describe(
         services.describer.stored_texts(&jobs, context.settings.describer.max_images).await
     } else {
         // A backend that fails on images would also fail to describe them.
-        let may_use_upstream = !context.credentials.dry_run && !lesson.fails_on_images;
-        let upstream = may_use_upstream.then_some(&context.credentials);
-        services.describer.describe_all(&context.settings.describer, &jobs, upstream).await
+        let may_choose_upstream = !lesson.fails_on_images;
+        let client = ClientRequest { credentials: &context.credentials, json: request.json, may_choose_upstream };
+        services.describer.describe_all(&context.settings.describer, &jobs, client).await
     };
 
     for ((item, job), text) in described.into_iter().zip(&jobs).zip(texts) {

@@ -8,7 +8,7 @@ use super::{Rewritten, item::Item, sent::sent_items};
 use crate::{
     domain::{
         attachment::{Base64Image, encode},
-        dialect::{Dialect, OwnRequest, Role, Writer},
+        dialect::{Dialect, OwnRequest, Purpose, Role, Terms, Writer},
         json::{Chunks, Patch, ScannedJson},
         recovery::{Probe, ProbeContent},
     },
@@ -36,10 +36,10 @@ impl Rewritten<'_> {
             declares_tool: probe.declares_tool,
             max_tokens: MAX_TOKENS,
             variant: self.request.context.credentials.upstream.provider.variant,
-            like: Some(self.request.json.root()),
+            terms: Some(Terms { request: self.request.json.root(), purpose: Purpose::Probe }),
         });
 
-        let json = ScannedJson::scan(request.to_string().into()).ok()?;
+        let json = ScannedJson::scan(request.into()).ok()?;
         let items: Vec<_> = sent_items(&self.items).collect();
         let real_items = probe.attachments.iter().filter_map(|attachment| match attachment.content {
             ProbeContent::Real(index) => items.get(index),

@@ -107,7 +107,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
         let substitute = image_substitute(&config, &services, &credentials[0], model).await?;
         let in_each_dialect: Vec<_> = credentials
             .into_iter()
-            .map(|credentials| VisionModel { credentials, model: model.to_owned(), timeout })
+            .map(|credentials| VisionModel { credentials, model: model.to_owned(), client_request: None, timeout })
             .collect();
         for (part, finding) in vision_test::examine(&services, &config.policy(), &in_each_dialect, &substitute).await? {
             print(part, finding)?;

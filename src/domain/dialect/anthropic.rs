@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Route, SlotFinder,
+    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -33,7 +33,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["anthropic_beta", "anthropic_version", "metadata"],
+    removed_fields: RemovedFields {
+        conversation: "messages system tools tool_choice mcp_servers container context_management cache_control \
+            diagnostics",
+        answer: "stop_sequences thinking format output_format task_budget",
+        model: "stream temperature top_p top_k effort speed fallbacks models",
+        nested_in: "output_config",
+    },
     answer: |reply| joined_text(&reply["content"]) + reply["delta"]["text"].as_str().unwrap_or_default(),
 };
 
@@ -165,7 +171,7 @@ fn file_part(file: &Base64File, _name: &str) -> Option<(String, &'static str)> {
 fn compose(own: &OwnRequest<'_>, messages: Vec<Json>) -> Json {
     let mut request = json!({"max_tokens": own.max_tokens, "system": system(own), "messages": messages});
     // On Vertex and Bedrock the model is in the path, and the version is in the body.
-    if !own.client_sets("anthropic_version") {
+    if own.probed().is_none_or(|request| request.get("anthropic_version").is_none()) {
         request["model"] = json!(own.model);
     }
     if own.declares_tool {
@@ -174,12 +180,12 @@ fn compose(own: &OwnRequest<'_>, messages: Vec<Json>) -> Json {
     request
 }
 
-/// Claude Code opens its system prompt with fixed lines that say which client it is. A probe for one of its requests
-/// keeps those lines, as it keeps the request's headers.
+/// Claude Code opens its system prompt with fixed lines that say which client it is. A request on its terms
+/// keeps those lines, as it keeps the headers.
 fn system(own: &OwnRequest<'_>) -> Json {
     const OPENINGS: [&str; 3] = ["x-anthropic-billing-header", "You are Claude Code", "You are a Claude agent"];
     const MAX_LINE_BYTES: usize = 256;
-    let texts = own.like.into_iter().flat_map(|like| like.items_of("system")).map(|block| block.text_of("text"));
+    let texts = own.client_field("system").into_iter().flat_map(Value::items).map(|block| block.text_of("text"));
     let names_client =
         |text: &str| text.len() <= MAX_LINE_BYTES && OPENINGS.iter().any(|start| text.starts_with(start));
     let mut lines: Vec<_> = texts.take_while(|text| names_client(text)).collect();

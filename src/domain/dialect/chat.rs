@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
     finder::{FilePart, ends_of_result_runs},
     joined_text,
@@ -33,7 +33,19 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["provider", "service_tier"],
+    removed_fields: RemovedFields {
+        conversation: "messages system documents prediction tools tool_choice parallel_tool_calls functions \
+            function_call web_search_options search_parameters enable_search data_sources \
+            prompt_cache_key cache_control id_slot continue_final_message add_generation_prompt",
+        answer: "max_tokens max_completion_tokens min_tokens n_predict n best_of stop response_format \
+            json_schema grammar structured_outputs guided_json guided_regex guided_choice guided_grammar \
+            logprobs top_logprobs prompt_logprobs echo modalities audio thinking thinking_budget \
+            reasoning",
+        model: "models route fallbacks stream stream_options temperature top_p top_k min_p frequency_penalty \
+            presence_penalty repetition_penalty logit_bias reasoning_effort verbosity enable_thinking \
+            chat_template chat_template_kwargs",
+        nested_in: "",
+    },
     answer,
 };
 
@@ -164,8 +176,8 @@ pub fn join_text_parts(root: Value<'_>) -> Patch {
 
 fn compose(own: &OwnRequest<'_>, mut messages: Vec<Json>) -> Json {
     // Some vision models refuse a system message beside an image, so a probe has one only if the client's request does.
-    let has_system = |like: Value<'_>| like.items_of("messages").any(|message| role(message) == Role::System);
-    if own.like.is_none_or(has_system) {
+    let has_system = |request: Value<'_>| request.items_of("messages").any(|message| role(message) == Role::System);
+    if own.probed().is_none_or(has_system) {
         messages.insert(0, json!({"role": "system", "content": own.instructions}));
     }
     let has_newer_cap = own.variant == ApiVariant::OpenAi || own.client_sets("max_completion_tokens");
@@ -173,6 +185,11 @@ fn compose(own: &OwnRequest<'_>, mut messages: Vec<Json>) -> Json {
     let mut request = json!({"model": own.model, "messages": messages, cap_key: own.max_tokens});
     if own.declares_tool {
         request["tools"] = json!([{"type": "function", "function": {"name": TOOL, "parameters": tool_parameters()}}]);
+    }
+    // OpenRouter's web search is a tool, and is billed. Its other plugins, such as moderation, go along.
+    if let Some(plugins) = own.client_field("plugins").filter(|plugins| plugins.is_array()) {
+        let kept = plugins.items().filter(|plugin| plugin.text_of("id") != "web");
+        request["plugins"] = kept.filter_map(|plugin| serde_json::from_slice::<Json>(plugin.raw()).ok()).collect();
     }
     request
 }

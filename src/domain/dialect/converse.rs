@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, Route, SlotFinder,
+    BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -31,7 +31,12 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &[],
+    removed_fields: RemovedFields {
+        conversation: "messages system input prompt_variables tool_config tools tool_choice context_management",
+        answer: "stop_sequences output_config thinking reasoning_config",
+        model: "temperature top_p top_k additional_model_response_field_paths",
+        nested_in: "inference_config additional_model_request_fields",
+    },
     answer: |reply| joined_text(&reply["output"]["message"]["content"]),
 };
 

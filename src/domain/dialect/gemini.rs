@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Route, SlotFinder,
+    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -33,7 +33,14 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["project"],
+    removed_fields: RemovedFields {
+        conversation: "contents system_instruction cached_content tools tool_config generate_content_request \
+            user_prompt_id session_id ttl expire_time display_name",
+        answer: "candidate_count stop_sequences response_mime_type response_schema response_json_schema \
+            response_modalities response_logprobs logprobs thinking_config speech_config image_config",
+        model: "model temperature top_p top_k presence_penalty frequency_penalty media_resolution",
+        nested_in: "request generation_config",
+    },
     answer: |reply| joined_text(&reply["candidates"][0]["content"]["parts"]),
 };
 

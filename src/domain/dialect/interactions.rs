@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Route, SlotFinder,
+    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::{FilePart, ends_of_result_runs},
     gemini, joined_text,
@@ -31,7 +31,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["service_tier"],
+    removed_fields: RemovedFields {
+        conversation: "input previous_interaction_id agent agent_config tools tool_choice cached_content",
+        answer: "stop_sequences response_format response_mime_type response_modalities thinking_level \
+            thinking_summaries speech_config image_config background",
+        model: "stream temperature top_p",
+        nested_in: "generation_config",
+    },
     answer,
 };
 

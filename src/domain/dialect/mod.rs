@@ -19,6 +19,7 @@ mod names;
 mod own_request;
 mod position;
 mod slot;
+mod terms;
 mod thinking;
 mod write;
 mod write_files;
@@ -37,6 +38,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 pub use slot::{Role, Slot};
+use terms::RemovedFields;
+pub use terms::{Purpose, Terms};
 pub use thinking::{DROP_BLOCK_BETA, drop_bound_thinking};
 pub use write::{DetailEdit, Edit, Writer};
 pub use write_files::{FileEdit, Piece};
@@ -92,8 +95,7 @@ struct DialectSpec {
     message: fn(Role, text: &str, parts: Vec<Json>) -> Json,
     /// Writes a call of pixgate's own tool, and a result that holds `parts`.
     tool_exchange: fn(call_id: &str, parts: Vec<Json>) -> [Json; 2],
-    /// The fields, besides flags, that a probe copies from the client's request. None of them holds the user's text.
-    copied_fields: &'static [&'static str],
+    removed_fields: RemovedFields,
     /// Reads the model's text from a whole reply, or from one event of a streamed reply.
     answer: fn(reply: &Json) -> String,
 }

@@ -3,10 +3,10 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, Route, SlotFinder,
+    BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     content::SlotContent,
     finder::ends_of_result_runs,
-    own_request::{TOOL, copied, role_name, tool_parameters},
+    own_request::{TOOL, role_name, tool_parameters},
     position::{Destination, Element, ImageArray, InsertionPoint, Position},
     slot::{MessageContext, Role},
     write::append_notes,
@@ -30,7 +30,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["keep_alive"],
+    // A probe keeps `num_ctx`, since Ollama loads the model again if that changes.
+    removed_fields: RemovedFields {
+        conversation: "messages prompt suffix system template raw context images tools",
+        answer: "format stop logprobs top_logprobs",
+        model: "think temperature top_p top_k min_p num_ctx num_gpu",
+        nested_in: "options",
+    },
     answer: |reply| reply["message"]["content"].as_str().unwrap_or_default().to_owned(),
 };
 
@@ -85,13 +91,8 @@ fn write_notes(parent: Value<'_>, notes: &[String], _removed: &[Value<'_>], patc
 }
 
 fn compose(own: &OwnRequest<'_>, mut messages: Vec<Json>) -> Json {
-    // Ollama loads the model again if options such as `num_ctx` change, so the client's options are kept.
-    let client_options = own.like.and_then(|like| like.get("options")).filter(|options| options.is_object());
-    let mut options = client_options.map(copied).unwrap_or_default();
-    options["num_predict"] = json!(own.max_tokens);
-    let mut request = json!({"model": own.model, "stream": false, "options": options});
-
-    let is_generate_route = own.like.is_some() && !own.client_sets("messages");
+    let mut request = json!({"model": own.model, "stream": false, "options": {"num_predict": own.max_tokens}});
+    let is_generate_route = own.probed().is_some() && !own.client_sets("messages");
     if is_generate_route {
         request["prompt"] = json!(own.text);
         request["images"] =

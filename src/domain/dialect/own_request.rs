@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{ApiVariant, Dialect, DocumentNames, Role};
+use super::{ApiVariant, Dialect, DocumentNames, Purpose, Role, Terms};
 use crate::domain::{
     attachment::{AttachmentKind, Base64File},
     document::DocumentType,
@@ -15,9 +15,6 @@ pub(super) const TOOL: &str = "get_attachment";
 /// What the model is made to say between two messages of the user, since some providers insist that roles alternate.
 const FILLER: &str = "ok";
 
-/// Flags of the client's request that would change what kind of request a copy is, or that need fields which it lacks.
-const UNCOPIED_FLAGS: [&str; 4] = ["background", "generate", "logprobs", "parallel_tool_calls"];
-
 pub struct OwnRequest<'a> {
     pub model: &'a str,
     pub instructions: &'a str,
@@ -28,25 +25,19 @@ pub struct OwnRequest<'a> {
     pub declares_tool: bool,
     pub max_tokens: u32,
     pub variant: ApiVariant,
-    /// A client's request to the same route. Its routing fields and flags are copied, because some backends demand them.
-    pub like: Option<Value<'a>>,
+    /// It is `None` if no client's request goes to the same upstream.
+    pub terms: Option<Terms<'a>>,
 }
 
 impl Dialect {
-    pub fn compose(self, mut own: OwnRequest<'_>) -> Json {
+    /// Writes the body.
+    pub fn compose(self, mut own: OwnRequest<'_>) -> String {
         let messages = self.conversation(own.text, std::mem::take(&mut own.attachments));
-        let mut request = (self.spec().compose)(&own, messages);
-        for (key, value) in own.like.into_iter().flat_map(Value::members) {
-            let key = key.text().unwrap_or_default();
-            let is_flag = matches!(value.raw(), b"true" | b"false") && !UNCOPIED_FLAGS.contains(&&*key);
-            if key == "store" {
-                // The provider is not to keep pixgate's requests among the user's.
-                request["store"] = json!(false);
-            } else if is_flag || self.spec().copied_fields.contains(&&*key) {
-                request[&*key] = copied(value);
-            }
+        let request = (self.spec().compose)(&own, messages);
+        match (request.as_object(), own.terms) {
+            (Some(fields), Some(terms)) => self.spec().removed_fields.merge(fields, terms),
+            _ => request.to_string(),
         }
-        request
     }
 
     /// A PDF as a part of user content. Ollama has no such part.
@@ -90,10 +81,18 @@ impl Dialect {
     }
 }
 
-impl OwnRequest<'_> {
-    /// Whether the client's request has the field `key`.
+impl<'a> OwnRequest<'a> {
+    pub(super) fn client_field(&self, key: &str) -> Option<Value<'a>> {
+        self.terms?.request.get(key)
+    }
+
     pub(super) fn client_sets(&self, key: &str) -> bool {
-        self.like.is_some_and(|like| like.get(key).is_some())
+        self.client_field(key).is_some()
+    }
+
+    /// The client's request, if this is a probe for it.
+    pub(super) fn probed(&self) -> Option<Value<'a>> {
+        self.terms.filter(|terms| terms.purpose == Purpose::Probe).map(|terms| terms.request)
     }
 }
 
@@ -105,9 +104,4 @@ pub(super) fn role_name(role: Role) -> &'static str {
 /// The JSON schema of [`TOOL`]'s arguments. It has one optional property, since Gemini refuses an object without any.
 pub(super) fn tool_parameters() -> Json {
     json!({"type": "object", "properties": {"name": {"type": "string"}}})
-}
-
-/// A client's value, for use in a request of pixgate's own.
-pub(super) fn copied(value: Value<'_>) -> Json {
-    serde_json::from_slice(value.raw()).unwrap_or_default()
 }

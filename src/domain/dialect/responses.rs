@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
     calls::Call,
     chat,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
@@ -33,7 +33,14 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     compose,
     message,
     tool_exchange,
-    copied_fields: &["include", "parallel_tool_calls", "provider", "reasoning", "service_tier"],
+    removed_fields: RemovedFields {
+        conversation: "input items instructions prompt previous_response_id conversation context_management tools \
+            tool_choice max_tool_calls prompt_cache_key client_metadata type event_id stream_id",
+        answer: "max_output_tokens format top_logprobs background generate",
+        model: "models stream stream_options temperature top_p reasoning verbosity include \
+            parallel_tool_calls",
+        nested_in: "text",
+    },
     answer,
 };
 
@@ -185,13 +192,12 @@ fn generated_image(item: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> 
 fn compose(own: &OwnRequest<'_>, input: Vec<Json>) -> Json {
     let mut request = json!({"model": own.model, "input": input, "store": false});
     // The Codex backend demands instructions, except in its "lite" mode, in which Codex itself sends none.
-    if own.like.is_none() || own.client_sets("instructions") {
+    if own.probed().is_none() || own.client_sets("instructions") {
         request["instructions"] = json!(own.instructions);
     }
     // The Codex backend only streams, and refuses a cap on the output. A gateway in front of it does not say so, so a
     // client that streams without a cap is imitated. A probe stops the stream at the first output anyway.
-    let client_streams =
-        own.client_sets("type") || own.like.and_then(|like| like.get("stream")).is_some_and(Value::is_true);
+    let client_streams = own.client_sets("type") || own.client_field("stream").is_some_and(Value::is_true);
     if own.variant == ApiVariant::Codex || (client_streams && !own.client_sets("max_output_tokens")) {
         request["stream"] = json!(true);
     } else {

@@ -161,10 +161,10 @@ fn the_current_turn_is_what_follows_the_last_output_and_the_users_last_message()
     assert_eq!((0..roles.len()).filter(|&turn| finder.in_current_turn(turn)).collect::<Vec<_>>(), [2, 6, 7]);
 }
 
-fn own_request(dialect: Dialect, roles: &[Role], like: Option<Json>) -> Json {
-    let like = like.map(|like| ScannedJson::scan(like.to_string().into()).unwrap());
+fn own_request(dialect: Dialect, roles: &[Role], client: Option<Json>) -> Json {
+    let client = client.map(|client| ScannedJson::scan(client.to_string().into()).unwrap());
     let image = dialect.image(&tiles().images.unwrap()[0], None);
-    dialect.compose(OwnRequest {
+    let body = dialect.compose(OwnRequest {
         model: "m",
         instructions: "i",
         text: "t",
@@ -172,8 +172,9 @@ fn own_request(dialect: Dialect, roles: &[Role], like: Option<Json>) -> Json {
         declares_tool: true,
         max_tokens: 1,
         variant: ApiVariant::Common,
-        like: like.as_ref().map(ScannedJson::root),
-    })
+        terms: client.as_ref().map(|client| Terms { request: client.root(), purpose: Purpose::Probe }),
+    });
+    serde_json::from_str(&body).unwrap()
 }
 
 fn roles_of_images(dialect: Dialect, body: &Json) -> Vec<Role> {
@@ -208,7 +209,7 @@ fn an_image_can_leave_the_models_message_or_a_tool_result_in_every_dialect() {
 }
 
 #[test]
-fn a_probe_copies_the_clients_flags_and_routing_but_none_of_its_text() {
+fn a_probe_has_the_clients_other_fields_but_none_of_its_text() {
     let client = json!({
         "type": "response.create", "input": "private", "prompt_cache_key": "private", "generate": false,
         "store": true, "parallel_tool_calls": false, "reasoning": {"effort": "low"},
@@ -218,6 +219,9 @@ fn a_probe_copies_the_clients_flags_and_routing_but_none_of_its_text() {
     assert!(fields.remove("input").is_some() && fields.remove("tools").is_some());
     let expected = json!({"model": "m", "store": false, "stream": true, "parallel_tool_calls": false, "reasoning": {"effort": "low"}});
     assert_eq!(probe, expected);
+
+    let plugins = json!({"plugins": [{"id": "web"}, {"id": "moderation"}]});
+    assert_eq!(own_request(Chat, &[], Some(plugins))["plugins"], json!([{"id": "moderation"}]));
 
     let system = ["You are Claude Code.", "private"].map(|text| json!({"type": "text", "text": text}));
     let probe = own_request(Anthropic, &[], Some(json!({"system": system})));

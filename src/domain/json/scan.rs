@@ -15,6 +15,7 @@ const MAX_NODES: usize = 4 << 20;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+#[derive(Clone)]
 pub struct ScannedJson {
     pub(super) text: Bytes,
     /// All keys and values, in the order in which they start.

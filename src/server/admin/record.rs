@@ -155,8 +155,9 @@ impl Recording {
 
     fn provider_message(&self, reply: &Reply) -> Option<String> {
         let Reply::Refused(refusal) = reply else { return None };
-        // A header such as `authorization` has a scheme before the key.
-        let keys = self.0.secrets.iter().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        // `authorization` has a scheme before its key, and `cookie` has a name before each value.
+        let values = self.0.secrets.iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+        let keys = values.flat_map(|value| value.split([' ', ';', ',', '=', '"']));
         refusal.message(keys.filter(|key| key.len() >= MIN_SECRET_BYTES))
     }
 }

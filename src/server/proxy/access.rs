@@ -1,9 +1,9 @@
-//! Access control for the proxy and the inspector, by token, `Host` and `Origin`.
+//! Access control for the proxy and the inspector, by token, user, `Host` and `Origin`.
 
 use http::{HeaderMap, header, uri::Authority};
 use serde::{Deserialize, Serialize};
 
-use super::{error::ProxyError, headers};
+use super::{error::ProxyError, headers, peer::Peer};
 use crate::{
     domain::provider::is_loopback,
     server::{admin, admin::Page},
@@ -35,11 +35,12 @@ impl AccessSettings {
 
     /// Checks that the request is allowed, and returns its path without the token. `on_loopback` says whether the
     /// proxy listens on a loopback address.
-    pub(super) fn admit<'a>(
+    pub(super) async fn admit<'a>(
         &self,
         path: &'a str,
         headers: &HeaderMap,
         on_loopback: bool,
+        peer: &Peer,
     ) -> Result<&'a str, ProxyError> {
         let (token_in_path, path) = split_token(path);
         let page = admin::page(path);
@@ -70,6 +71,7 @@ impl AccessSettings {
                 Err(ProxyError::NoToken)
             }
             None if page.is_some() && !on_loopback => Err(ProxyError::InspectorClosed),
+            None if page.is_some() && !Box::pin(peer.is_own_user()).await => Err(ProxyError::OtherUser),
             _ => Ok(path),
         }
     }

@@ -25,6 +25,7 @@ pub enum ProxyError {
     ForeignOrigin(String),
     NoToken,
     InspectorClosed,
+    OtherUser,
     UseHttp(&'static str),
 }
 
@@ -41,7 +42,9 @@ impl ProxyError {
             Self::Upstream { .. } => (StatusCode::BAD_GATEWAY, "pixgate_upstream_unreachable"),
             Self::ForeignHost(_) => (StatusCode::FORBIDDEN, "pixgate_host_refused"),
             Self::ForeignOrigin(_) => (StatusCode::FORBIDDEN, "pixgate_origin_refused"),
-            Self::NoToken | Self::InspectorClosed => (StatusCode::FORBIDDEN, "pixgate_token_required"),
+            Self::NoToken | Self::InspectorClosed | Self::OtherUser => {
+                (StatusCode::FORBIDDEN, "pixgate_token_required")
+            }
             Self::UseHttp(_) => (StatusCode::UPGRADE_REQUIRED, "pixgate_use_http"),
         }
     }
@@ -99,6 +102,9 @@ impl fmt::Display for ProxyError {
             ),
             Self::InspectorClosed => f.write_str(
                 "pixgate listens beyond loopback, so the inspector needs a token. Set access.token, and open /_pixgate/key/TOKEN/_pixgate/",
+            ),
+            Self::OtherUser => f.write_str(
+                "without a token, the inspector answers only the user that runs pixgate. Set access.token, and open /_pixgate/key/TOKEN/_pixgate/",
             ),
             Self::UseHttp(reason) => write!(f, "use HTTP instead of WebSocket: {reason}"),
         }

@@ -6,7 +6,7 @@ use http::{
     request::Parts,
 };
 
-use crate::{domain::dialect::Dialect, services::http::query_key};
+use crate::{domain::dialect::Dialect, services::http::belongs_to_turn};
 
 /// A request that has this header with the value `off` is not edited.
 const OFF_SWITCH: HeaderName = HeaderName::from_static("x-pixgate");
@@ -35,6 +35,18 @@ const SUBAGENT: [&str; 4] =
 /// These headers describe the body, so they would be wrong for an edited one.
 const BODY_HEADERS: [&str; 6] =
     ["content-length", "content-encoding", "content-md5", "digest", "content-digest", "repr-digest"];
+
+/// The starts of the names of headers that hold no credential.
+const PUBLIC: [&str; 8] = [
+    "accept",
+    "content-",
+    "user-agent",
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+    "x-stainless-",
+    "x-codex-",
+];
 
 /// What the client's headers say about the request. They are read before pixgate removes its own.
 #[derive(Clone, Copy)]
@@ -65,12 +77,14 @@ pub fn dialect(headers: &HeaderMap) -> Option<Dialect> {
     marks.into_iter().find(|(name, _)| headers.contains_key(*name)).map(|(_, dialect)| dialect)
 }
 
-/// The values that hold the client's key, so that a provider's message can be cleared of it.
-pub fn keys(head: &Parts) -> Vec<HeaderValue> {
-    let is_key =
-        |name: &HeaderName| matches!(name.as_str(), "authorization" | "x-api-key" | "api-key" | "x-goog-api-key");
-    let in_headers = head.headers.iter().filter(|(name, _)| is_key(name)).map(|(_, value)| value.clone());
-    in_headers.chain(query_key(head.uri.query()).and_then(|key| key.parse().ok())).collect()
+/// The values that may hold a credential, so that a provider's message can be cleared of them. A gateway can have a
+/// credential in any header or parameter, so only those that are known to hold none are left out.
+pub fn secrets(head: &Parts) -> Vec<HeaderValue> {
+    let is_public = |name: &HeaderName| PUBLIC.iter().any(|start| name.as_str().starts_with(start));
+    let in_headers = head.headers.iter().filter(|(name, _)| !is_public(name)).map(|(_, value)| value.clone());
+    let parameters = head.uri.query().into_iter().flat_map(|query| query.split('&'));
+    let in_query = parameters.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "api-version");
+    in_headers.chain(in_query.filter_map(|(_, value)| value.parse().ok())).collect()
 }
 
 pub fn prepare_request(headers: &mut HeaderMap) {
@@ -105,10 +119,7 @@ pub fn remove_body_headers(headers: &mut HeaderMap) {
 /// Prepares the client's headers for a probe, which must not pass for a handshake, a retry or a part of Codex's turn.
 pub fn remove_conversation_headers(headers: &mut HeaderMap) {
     remove_hop_by_hop(headers, false);
-    let belongs_to_conversation = |name: &str| {
-        name.starts_with("sec-websocket-") || name.starts_with("x-codex-turn-") || name == "idempotency-key"
-    };
-    for name in headers.keys().filter(|name| belongs_to_conversation(name.as_str())).cloned().collect::<Vec<_>>() {
+    for name in headers.keys().filter(|name| belongs_to_turn(name.as_str())).cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
 }

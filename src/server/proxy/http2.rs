@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Proxy, idle_timeout::IdleTimeout};
+use super::{Proxy, idle_timeout::IdleTimeout, peer::Peer};
 use crate::services::http::Body;
 
 const MAX_STREAMS: u32 = 100;
@@ -32,6 +32,7 @@ impl Proxy {
         self: Arc<Self>,
         stream: IdleTimeout<TcpStream>,
         already_read: Bytes,
+        peer: Arc<Peer>,
     ) -> hyper::Result<()> {
         let (reader, writer) = io::split(stream);
         let io = TokioIo::new(io::join(Cursor::new(already_read).chain(reader), writer));
@@ -46,7 +47,7 @@ impl Proxy {
         builder.keep_alive_interval(self.client_timeout).keep_alive_timeout(self.client_timeout);
 
         let streams = OpenStreams::new(0);
-        let handler = StreamHandler { proxy: self.clone(), streams: streams.clone() };
+        let handler = StreamHandler { proxy: self.clone(), peer, streams: streams.clone() };
         let mut connection = Box::pin(builder.serve_connection(io, handler));
         tokio::select! {
             ended = connection.as_mut() => return ended,
@@ -59,6 +60,7 @@ impl Proxy {
 
     async fn handle_stream(
         self: Arc<Self>,
+        peer: Arc<Peer>,
         mut request: Request<Incoming>,
         stream: OpenStream,
     ) -> Result<Response<Body>, h2::Error> {
@@ -67,7 +69,7 @@ impl Proxy {
         // A pool counts its users to stay within the provider's limit on streams. Here each stream is one user, until
         // its response ends.
         let client = self.pools.join();
-        let response = self.handle(client.clone(), request).await;
+        let response = self.handle(client.clone(), peer, request).await;
         Ok(response.map(|body| {
             Body::boxed(body.map_err(move |error| {
                 let _held_by_the_body = (&client, &stream);
@@ -79,6 +81,7 @@ impl Proxy {
 
 struct StreamHandler {
     proxy: Arc<Proxy>,
+    peer: Arc<Peer>,
     streams: OpenStreams,
 }
 
@@ -88,7 +91,7 @@ impl Service<Request<Incoming>> for StreamHandler {
     type Future = BoxFuture<'static, Result<Response<Body>, h2::Error>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        self.proxy.clone().handle_stream(request, OpenStream::new(&self.streams)).boxed()
+        self.proxy.clone().handle_stream(self.peer.clone(), request, OpenStream::new(&self.streams)).boxed()
     }
 }
 

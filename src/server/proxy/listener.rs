@@ -12,7 +12,7 @@ use tokio::{
 };
 use tracing::{debug, warn};
 
-use super::{Proxy, idle_timeout::IdleTimeout};
+use super::{Proxy, idle_timeout::IdleTimeout, peer::Peer};
 use crate::util::log_once;
 
 /// Further clients wait in the listener's backlog.
@@ -59,8 +59,10 @@ impl Proxy {
         // With Nagle's algorithm, a small event would wait until the previous one was acknowledged.
         let _ = stream.set_nodelay(true);
         let client = self.pools.join();
-        let service =
-            service_fn(|request| self.clone().handle(client.clone(), request).map(Ok::<_, Infallible>).boxed());
+        let peer = Arc::new(Peer::of(&stream));
+        let service = service_fn(|request| {
+            self.clone().handle(client.clone(), peer.clone(), request).map(Ok::<_, Infallible>).boxed()
+        });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.client_timeout).auto_date_header(false);
         if self.tasks.len() > MAX_LARGE_BUFFERS {
@@ -79,7 +81,7 @@ impl Proxy {
         if ended.as_ref().is_err_and(hyper::Error::is_parse_version_h2)
             && let Some((io, read_buf)) = connection.into_parts().map(|parts| (parts.io, parts.read_buf))
         {
-            ended = Box::pin(self.clone().serve_http2(io.into_inner(), read_buf)).await;
+            ended = Box::pin(self.clone().serve_http2(io.into_inner(), read_buf, peer.clone())).await;
         }
         if let Err(error) = ended {
             debug!("a client's connection ended: {error}");

@@ -10,6 +10,7 @@ mod http2;
 mod idle_timeout;
 mod listener;
 mod outbound;
+mod peer;
 mod recover;
 mod request;
 mod route;
@@ -29,7 +30,9 @@ use hyper::body::Incoming;
 pub use route::Router;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{body::BodyReader, error::ProxyError, headers::RequestFlags, outbound::Outbound, websocket::Fallbacks};
+use self::{
+    body::BodyReader, error::ProxyError, headers::RequestFlags, outbound::Outbound, peer::Peer, websocket::Fallbacks,
+};
 use crate::{
     domain::{
         dialect::{Dialect, Endpoint, RecentCalls},
@@ -125,12 +128,18 @@ impl Proxy {
         self.settings.store(settings);
     }
 
-    async fn handle(self: Arc<Self>, client: Arc<Client>, request: Request<Incoming>) -> Response<Body> {
+    async fn handle(
+        self: Arc<Self>,
+        client: Arc<Client>,
+        peer: Arc<Peer>,
+        request: Request<Incoming>,
+    ) -> Response<Body> {
         let (head, body) = request.into_parts();
         let target = head.uri.clone();
         let routing = self.routing.load_full();
-        let admitted = routing.access.admit(target.path(), &head.headers, self.on_loopback);
-        let lacks_token = matches!(admitted, Err(ProxyError::NoToken | ProxyError::InspectorClosed));
+        let admitted = routing.access.admit(target.path(), &head.headers, self.on_loopback, &peer).await;
+        let lacks_token =
+            matches!(admitted, Err(ProxyError::NoToken | ProxyError::InspectorClosed | ProxyError::OtherUser));
         if let Some(response) = admin::answer_browser(&head, !lacks_token) {
             return response;
         }
@@ -195,7 +204,7 @@ impl Proxy {
     }
 
     fn start_recording(&self, outbound: &Outbound) -> Recording {
-        Recording::start(&self.admin, Some(&outbound.upstream), headers::keys(&outbound.head))
+        Recording::start(&self.admin, Some(&outbound.upstream), headers::secrets(&outbound.head))
     }
 
     /// Finds the attachments in an HTTP body or a WebSocket message, and takes the request's snapshot of the settings.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::warn;
 
 use super::{
-    DescribeJob, Describer, DescriberSettings, ImageText,
+    ClientRequest, DescribeJob, Describer, DescriberSettings, ImageText,
     backoff::ImageBackoff,
     call::Candidates,
     find_tesseract, ocr,
@@ -23,7 +23,7 @@ use crate::{
         note::OmitReason,
         warning::Warning,
     },
-    services::{http::Credentials, store::Key},
+    services::store::Key,
     util::{log_once, sync::lock},
 };
 
@@ -46,13 +46,12 @@ struct Batch<'a> {
 type Texts = HashMap<Key, ImageText>;
 
 impl Describer {
-    /// Returns one text for each of `jobs`, which are ordered oldest first. `client` holds the request's own
-    /// credentials, if its upstream may be used to describe images.
+    /// Returns one text for each of `jobs`, which are ordered oldest first.
     pub async fn describe_all(
         &self,
         settings: &DescriberSettings,
         jobs: &[DescribeJob],
-        client: Option<&Credentials>,
+        client: ClientRequest<'_>,
     ) -> Vec<ImageText> {
         let deadline = Instant::now() + settings.timeout;
         let mut entries = self.load_entries(jobs, settings.max_images).await;

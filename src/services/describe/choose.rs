@@ -1,10 +1,21 @@
 //! Chooses the vision models that may describe a request's images, and the key that pays for them.
 
+use std::sync::Arc;
+
 use super::{Describer, DescriberSettings, VisionModel};
 use crate::{
-    domain::dialect::Dialect,
+    domain::{dialect::Dialect, json::ScannedJson},
     services::http::{Credentials, locate},
 };
+
+/// The request whose images are to be described.
+#[derive(Clone, Copy)]
+pub struct ClientRequest<'a> {
+    pub credentials: &'a Credentials,
+    pub json: &'a ScannedJson,
+    /// Whether pixgate may choose a describer on the request's upstream by itself.
+    pub may_choose_upstream: bool,
+}
 
 impl Describer {
     /// Returns the first choice among the vision models.
@@ -13,7 +24,8 @@ impl Describer {
         settings: &DescriberSettings,
         client: Option<&Credentials>,
     ) -> Option<VisionModel> {
-        self.vision_models(settings, client).await.into_iter().next()
+        let credentials = credentials(settings, client, true)?;
+        self.vision_models_at(credentials, settings, None).await.into_iter().next()
     }
 
     /// Returns the configured model, or else the upstream's cheapest vision models, cheapest first.
@@ -22,15 +34,32 @@ impl Describer {
     pub(super) async fn vision_models(
         &self,
         settings: &DescriberSettings,
-        client: Option<&Credentials>,
+        client: ClientRequest<'_>,
     ) -> Vec<VisionModel> {
-        let Some(mut credentials) = credentials(settings, client) else { return Vec::new() };
+        let own = Some(client.credentials).filter(|credentials| !credentials.dry_run);
+        let Some(credentials) = credentials(settings, own, client.may_choose_upstream) else { return Vec::new() };
+        let has_terms = credentials.dialect == client.credentials.dialect
+            && credentials.upstream.url.same_origin(&client.credentials.upstream.url);
+        self.vision_models_at(credentials, settings, has_terms.then(|| client.json.clone().into())).await
+    }
+
+    async fn vision_models_at(
+        &self,
+        mut credentials: Credentials,
+        settings: &DescriberSettings,
+        client_request: Option<Arc<ScannedJson>>,
+    ) -> Vec<VisionModel> {
         credentials.upstream = locate(credentials.upstream).await;
         let models = match &settings.model {
             Some(model) => vec![model.clone()],
             None => self.0.discovery.cheapest_vision_models(&credentials).await,
         };
-        let vision_model = |model| VisionModel { credentials: credentials.clone(), model, timeout: settings.timeout };
+        let vision_model = |model| VisionModel {
+            credentials: credentials.clone(),
+            model,
+            client_request: client_request.clone(),
+            timeout: settings.timeout,
+        };
         // On a local server, a runner-up would push another model out of memory.
         let count = if credentials.upstream.is_local() { 1 } else { models.len() };
         models.into_iter().take(count).map(vision_model).collect()
@@ -38,19 +67,23 @@ impl Describer {
 }
 
 /// Returns the configured upstream and key or, if the config names no upstream, the client's.
-fn credentials(settings: &DescriberSettings, client: Option<&Credentials>) -> Option<Credentials> {
-    let Some(mut configured) = settings.credentials.clone() else {
-        let client = client?;
+fn credentials(settings: &DescriberSettings, client: Option<&Credentials>, may_choose: bool) -> Option<Credentials> {
+    let Some(configured) = &settings.credentials else {
+        let client = client.filter(|_| may_choose)?;
         // Loading a second model would push the first out of a local server's memory.
         let can_choose_model = !client.upstream.is_local() && client.dialect != Dialect::Converse;
         return (settings.model.is_some() || can_choose_model).then(|| client.clone());
     };
-    // A describer without a key borrows the client's, but only for the host that the key was going to anyway.
-    if settings.keyless
-        && let Some(client) = client
-        && configured.upstream.url.same_origin(&client.upstream.url)
-    {
-        configured.headers = client.headers.clone();
+    let Some(client) = client.filter(|client| configured.upstream.url.same_origin(&client.upstream.url)) else {
+        return Some(configured.clone());
+    };
+    // The terms in a body hold only in its own dialect. A gateway may serve the describer in another dialect alone.
+    let is_same_provider = configured.upstream.url == client.upstream.url && client.upstream.url.provider().is_some();
+    let mut credentials = if is_same_provider && !settings.names_dialect { client.clone() } else { configured.clone() };
+    credentials.headers = client.headers.clone();
+    // A describer without a key borrows the client's, which was going to this host anyway.
+    if !settings.keyless {
+        credentials.use_key_of(configured);
     }
-    Some(configured)
+    Some(credentials)
 }

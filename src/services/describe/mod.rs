@@ -22,6 +22,7 @@ use std::{
     time::Duration,
 };
 
+pub use choose::ClientRequest;
 use lru::LruCache;
 pub use ocr::find_tesseract;
 use tokio::{sync::Semaphore, time::timeout};
@@ -56,6 +57,8 @@ pub struct DescriberSettings {
     pub credentials: Option<Credentials>,
     /// Whether `credentials` holds no key.
     pub keyless: bool,
+    /// Whether the config says in which dialect to ask.
+    pub names_dialect: bool,
     /// If this is `None`, the upstream's cheapest vision model is used.
     pub model: Option<String>,
     pub timeout: Duration,
@@ -140,7 +143,8 @@ impl Describer {
         recipe: &Recipe,
         question: &str,
     ) -> Result<String, VisionError> {
-        let images = self.0.renderer.render(original, recipe).await.ok_or(VisionError::NoImage)?.images;
+        let without_metadata = Recipe { reencode: true, ..recipe.clone() };
+        let images = self.0.renderer.render(original, &without_metadata).await.ok_or(VisionError::NoImage)?.images;
         if images.is_empty() {
             return Err(VisionError::NoImage);
         }

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -10,8 +11,9 @@ use http::{HeaderMap, Request, StatusCode};
 use crate::{
     domain::{
         attachment::{Base64Image, Format, Recipe},
-        dialect::{Dialect, OwnRequest, Role},
+        dialect::{Dialect, OwnRequest, Purpose, Role, Terms},
         digest::Digest,
+        json::ScannedJson,
         note::MAX_TEXT_CHARS,
         policy,
         policy::{ImageSettings, SlotNeeds},
@@ -44,6 +46,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub struct VisionModel {
     pub credentials: Credentials,
     pub model: String,
+    /// The client's request, if it goes to the same upstream. Each call is made on its terms.
+    pub client_request: Option<Arc<ScannedJson>>,
     /// How long one call may take.
     pub timeout: Duration,
 }
@@ -74,13 +78,14 @@ pub enum VisionError {
 }
 
 impl VisionModel {
-    /// An image is described once, so it may be larger than one that is sent again on every turn.
+    /// An image is described once, so it may be larger than one that is sent again on every turn. It is
+    /// always encoded anew, which leaves out metadata such as the place where a photograph was taken.
     pub fn recipe(&self) -> Recipe {
         let mut profile =
             self.credentials.upstream.profile(&LimitOverrides { animation: Some(false), ..LimitOverrides::default() });
         profile.formats.retain(|format| matches!(format, Format::Png | Format::Jpeg));
         let vision = ImageSettings { embed_target_bytes: 1 << 20, tile_dense: true, ..ImageSettings::default() };
-        policy::recipe(&vision, &profile, SlotNeeds::default())
+        policy::recipe(&vision, &profile, SlotNeeds { reencode: true, ..SlotNeeds::default() })
     }
 
     /// Tells models apart for the back-off. It covers the key, so that one client's bad key or quota stops no other.
@@ -141,10 +146,10 @@ impl VisionModel {
             declares_tool: question.role == Role::Tool,
             max_tokens: question.max_tokens,
             variant: upstream.provider.variant,
-            like: None,
+            terms: self.client_request.as_ref().map(|json| Terms { request: json.root(), purpose: Purpose::Question }),
         });
         let uri = self.credentials.model_uri(&self.model).ok_or(VisionError::BadModelName)?;
-        Ok(own_request(uri, headers, Some(body.to_string().into())))
+        Ok(own_request(uri, headers, Some(body.into())))
     }
 }
 

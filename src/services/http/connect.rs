@@ -1,4 +1,4 @@
-//! Opens connections to upstreams: directly, or through the proxy in `HTTPS_PROXY`.
+//! Opens connections to upstreams: directly, or through the proxy that the environment names.
 
 use std::{
     env, io,
@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context as _, bail};
 use futures_util::{FutureExt, future::BoxFuture};
-use http::Uri;
+use http::{HeaderValue, Uri, uri::Scheme};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
@@ -42,7 +42,10 @@ type Dialed = MaybeHttpsStream<TcpIo>;
 
 /// Adds the upstream's TLS and a time limit to what a [`Dialer`] opens.
 #[derive(Clone)]
-pub struct Connector(HttpsConnector<Dialer>);
+pub struct Connector {
+    with_tls: HttpsConnector<Dialer>,
+    proxies: Arc<Matcher>,
+}
 
 /// Chooses between a direct connection and the proxy.
 #[derive(Clone)]
@@ -60,30 +63,46 @@ impl Connector {
     pub fn pair(tls: rustls::ClientConfig) -> (Self, Self) {
         let http1 = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
         let tcp = Tcp::new();
-        let dialer = Dialer { to_http_proxy: http1().wrap_connector(tcp.clone()), tcp, proxies: proxies().into() };
-        (Self(http1().enable_http2().wrap_connector(dialer.clone())), Self(http1().wrap_connector(dialer)))
+        let proxies = Arc::new(proxies());
+        let dialer = Dialer { to_http_proxy: http1().wrap_connector(tcp.clone()), tcp, proxies: proxies.clone() };
+        let with_http2 =
+            Self { with_tls: http1().enable_http2().wrap_connector(dialer.clone()), proxies: proxies.clone() };
+        (with_http2, Self { with_tls: http1().wrap_connector(dialer), proxies })
+    }
+
+    /// A request without TLS has no tunnel, so it carries the proxy's credentials itself.
+    pub fn proxy_authorization(&self, target: &Uri) -> Option<HeaderValue> {
+        if target.scheme() != Some(&Scheme::HTTP) {
+            return None;
+        }
+        proxy_for(&self.proxies, target)?.basic_auth().cloned()
     }
 }
 
+fn proxy_for(proxies: &Matcher, target: &Uri) -> Option<Intercept> {
+    if target.host().is_some_and(is_loopback) { None } else { proxies.intercept(target) }
+}
+
+/// `Matcher::from_env` goes direct if it cannot read a value, such as GNOME's `socks://`, or if an empty variable hides
+/// its lower-case twin. That would send requests past the user's proxy, so the matcher is given the values.
 fn proxies() -> Matcher {
     let variable = |name: &str| {
-        [name.to_owned(), name.to_lowercase()]
-            .iter()
-            .find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+        let mut values = [name, &name.to_lowercase()].map(env::var).into_iter().flatten();
+        values.find(|value| !value.is_empty()).unwrap_or_default()
     };
-    let mut proxy = variable("HTTPS_PROXY").unwrap_or_default();
-    if let Some((scheme, rest)) = proxy.split_once("://") {
-        // `Matcher` ignores a scheme that it does not know, which would send requests past the user's proxy. So such a
-        // scheme becomes one that it knows and that `through_proxy` refuses.
-        let scheme = match scheme.trim().to_ascii_lowercase().as_str() {
-            "http" => "http",
-            "https" => "https",
-            "socks" | "socks5" | "socks5h" => "socks5h",
-            _ => "socks4",
-        };
-        proxy = format!("{scheme}://{}", rest.trim());
+    let [all, http, https] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| readable_url(variable(name).trim()));
+    Matcher::builder().all(all).http(http).https(https).no(variable("NO_PROXY")).build()
+}
+
+/// A URL that cannot be used becomes one that the matcher accepts and that `through_proxy` refuses.
+fn readable_url(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    match (scheme.to_ascii_lowercase().as_str(), format!("http://{rest}").parse::<Uri>()) {
+        _ if url.is_empty() => String::new(),
+        (scheme @ ("http" | "https"), Ok(_)) => format!("{scheme}://{rest}"),
+        ("socks" | "socks5" | "socks5h", Ok(_)) => format!("socks5h://{rest}"),
+        _ => "socks4://unusable".to_owned(),
     }
-    Matcher::builder().https(proxy).no(variable("NO_PROXY").unwrap_or_default()).build()
 }
 
 impl Service<Uri> for Connector {
@@ -92,12 +111,12 @@ impl Service<Uri> for Connector {
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.0.poll_ready(cx)
+        self.with_tls.poll_ready(cx)
     }
 
     fn call(&mut self, target: Uri) -> Self::Future {
         let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection within {CONNECT_TIMEOUT:?}"));
-        timeout(CONNECT_TIMEOUT, self.0.call(target)).map(move |connected| connected.map_err(late)?).boxed()
+        timeout(CONNECT_TIMEOUT, self.with_tls.call(target)).map(move |connected| connected.map_err(late)?).boxed()
     }
 }
 
@@ -111,20 +130,31 @@ impl Service<Uri> for Dialer {
     }
 
     fn call(&mut self, target: Uri) -> Self::Future {
-        match self.proxies.intercept(&target) {
-            Some(proxy) if !target.host().is_some_and(is_loopback) => {
+        match proxy_for(&self.proxies, &target) {
+            Some(proxy) => {
                 let connecting = self.clone().through_proxy(proxy, target);
-                connecting.map(|connected| Ok(connected.context("through HTTPS_PROXY")?)).boxed()
+                connecting
+                    .map(|connected| Ok(connected.context("through HTTPS_PROXY, HTTP_PROXY or ALL_PROXY")?))
+                    .boxed()
             }
-            _ => self.tcp.call(target).map(|connected| connected.map(Dialed::Http)).boxed(),
+            None => self.tcp.call(target).map(|connected| connected.map(Dialed::Http)).boxed(),
         }
     }
 }
 
 impl Dialer {
-    async fn through_proxy(self, proxy: Intercept, target: Uri) -> anyhow::Result<Dialed> {
+    async fn through_proxy(mut self, proxy: Intercept, target: Uri) -> anyhow::Result<Dialed> {
         let address = proxy.uri();
         match address.scheme_str() {
+            // Proxies such as Squid allow tunnels only to port 443, so they are handed a request without TLS itself.
+            Some("http" | "https") if target.scheme() == Some(&Scheme::HTTP) => {
+                let mut dialed = self.to_http_proxy.call(address.clone()).await.map_err(anyhow::Error::from_boxed)?;
+                match &mut dialed {
+                    Dialed::Http(tcp) => tcp.inner_mut().is_to_proxy = true,
+                    Dialed::Https(tls) => tls.inner_mut().get_mut().0.inner_mut().inner_mut().is_to_proxy = true,
+                }
+                Ok(dialed)
+            }
             Some("http" | "https") => {
                 let mut tunnel = Tunnel::new(address.clone(), self.to_http_proxy);
                 if let Some(credentials) = proxy.basic_auth() {
@@ -139,9 +169,13 @@ impl Dialer {
                 if let Some((user, password)) = proxy.raw_auth() {
                     socks = socks.with_auth(user.to_owned(), password.to_owned());
                 }
-                Ok(Dialed::Http(socks.call(target).await?))
+                // The library assumes port 443 for any scheme.
+                let default_port = if target.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 };
+                let target =
+                    format!("{}:{}", target.host().unwrap_or_default(), target.port_u16().unwrap_or(default_port));
+                Ok(Dialed::Http(socks.call(target.parse()?).await?))
             }
-            _ => bail!("its URL must start with http://, https:// or socks5://"),
+            _ => bail!("its value must be a URL that starts with http://, https:// or socks5://"),
         }
     }
 }

@@ -10,17 +10,22 @@ use crate::domain::{dialect::Dialect, provider::Upstream};
 /// These headers hold a client's key.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
-/// Providers identify and bill a client by these headers too.
-const ACCOUNT_HEADERS: [&str; 9] = [
-    "x-goog-user-project",
-    "chatgpt-account-id",
-    "openai-organization",
-    "openai-project",
-    "anthropic-version",
-    "anthropic-beta",
-    "anthropic-workspace-id",
-    "originator",
-    "user-agent",
+/// These headers name the account that a key belongs to, so they are wrong beside another key.
+const ACCOUNT_HEADERS: [&str; 4] =
+    ["chatgpt-account-id", "openai-organization", "openai-project", "anthropic-workspace-id"];
+
+/// The starts of the names of the client's headers that concern only its body, its connection, the form of its answer
+/// or its model. Any other header may hold a term, such as a region, so it goes along.
+const REQUEST_HEADERS: [&str; 9] = [
+    "content-",
+    "digest",
+    "repr-digest",
+    "connection",
+    "upgrade",
+    "accept-encoding",
+    "x-codex-exclude",
+    "x-codex-routing-hint",
+    "x-openai-internal-codex-responses-lite",
 ];
 
 const DEPLOYMENT_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -52,11 +57,13 @@ struct AzureUrl {
 }
 
 impl Credentials {
-    /// Copies the credentials from a client's request. `head` is the request's head as it is sent upstream.
+    /// Takes the client's key and terms. `head` is the request's head as it is sent upstream.
     pub fn of_client(upstream: Arc<Upstream>, dialect: Dialect, head: &Parts) -> Self {
-        let is_credential = |name: &str| KEY_HEADERS.contains(&name) || ACCOUNT_HEADERS.contains(&name);
-        let credentials = head.headers.iter().filter(|(name, _)| is_credential(name.as_str()));
-        let mut headers: HeaderMap = credentials.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let goes_along = |name: &str| {
+            name != "accept" && !belongs_to_turn(name) && !REQUEST_HEADERS.iter().any(|start| name.starts_with(start))
+        };
+        let kept = head.headers.iter().filter(|(name, _)| goes_along(name.as_str()));
+        let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         if let Some(key) = query_key(head.uri.query()).and_then(|key| HeaderValue::from_str(key).ok()) {
             headers.entry("x-goog-api-key").or_insert(key);
         }
@@ -82,6 +89,18 @@ impl Credentials {
 
     pub fn for_dry_run(upstream: Arc<Upstream>, dialect: Dialect) -> Self {
         Self { upstream, dialect, headers: HeaderMap::new(), prefix: String::new(), azure_url: None, dry_run: true }
+    }
+
+    /// Takes the key of `other`, which is for the same host, and keeps every header that does not depend on the key.
+    pub fn use_key_of(&mut self, other: &Self) {
+        let bare = |key: &[u8]| key.strip_prefix(b"Bearer ").unwrap_or(key).to_vec();
+        if self.keys().map(bare).eq(other.keys().map(bare)) {
+            return;
+        }
+        for name in KEY_HEADERS.into_iter().chain(ACCOUNT_HEADERS) {
+            self.headers.remove(name);
+        }
+        self.headers.extend(other.headers.clone());
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
@@ -142,6 +161,11 @@ impl AzureUrl {
         let root = format!("{}://{}{}", uri.scheme()?, uri.authority()?, before_deployment.unwrap_or(base));
         Some(Self { root, has_deployment: before_deployment.is_some(), query })
     }
+}
+
+/// Whether a header would make a request pass for a handshake, a retry or a part of Codex's turn.
+pub fn belongs_to_turn(header: &str) -> bool {
+    header.starts_with("sec-websocket-") || header.starts_with("x-codex-turn-") || header == "idempotency-key"
 }
 
 /// Returns the `key` parameter, in which Gemini's clients may send their key.

@@ -23,11 +23,13 @@ pub struct KeepsEarlyResponse {
     stream: TcpStream,
     writes: Writes,
     is_discarding: bool,
+    /// Whether the other end is a proxy, which needs each request's whole URL.
+    pub is_to_proxy: bool,
 }
 
 impl KeepsEarlyResponse {
     pub fn new(stream: TcpStream) -> Self {
-        Self { stream, writes: Writes::default(), is_discarding: false }
+        Self { stream, writes: Writes::default(), is_discarding: false, is_to_proxy: false }
     }
 }
 
@@ -81,6 +83,6 @@ impl AsyncRead for KeepsEarlyResponse {
 
 impl Connection for KeepsEarlyResponse {
     fn connected(&self) -> Connected {
-        self.stream.connected().extra(self.writes.clone())
+        self.stream.connected().proxy(self.is_to_proxy).extra(self.writes.clone())
     }
 }

@@ -1,4 +1,4 @@
-//! Outgoing HTTP, with connection pools, TLS and support for `HTTPS_PROXY`.
+//! Outgoing HTTP, with connection pools, TLS and support for proxies.
 
 mod body;
 mod connect;
@@ -16,7 +16,7 @@ use std::{error::Error, fmt, iter, path::Path, time::Duration};
 
 pub use body::Body;
 use bytes::Bytes;
-pub use credentials::{Credentials, query_key};
+pub use credentials::{Credentials, belongs_to_turn, query_key};
 pub use fetch::{FetchError, FetchSettings, Fetcher};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version, header, uri::Scheme};
 use http_body_util::{BodyExt, Limited};
@@ -63,7 +63,10 @@ impl Client {
     }
 
     /// Sends a request. It is retried once, and only if the upstream certainly did not process it.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, SendError> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, SendError> {
+        if let Some(credentials) = self.connector.proxy_authorization(request.uri()) {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, credentials);
+        }
         let client = if request.headers().contains_key(header::UPGRADE) { &self.upgrading } else { &self.pooled };
         let retry = if request.uri().scheme() == Some(&Scheme::HTTPS) { try_clone(&request) } else { None };
         let mut sent = send_once(client, request).await;

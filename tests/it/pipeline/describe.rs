@@ -95,7 +95,8 @@ async fn only_the_newest_are_described_and_the_note_for_the_rest_lasts() {
     assert!(texts(&first.json())[1].contains("too many to describe"));
     assert_eq!(pixgate.forward(&provider, &request).await.body, first.body);
     let mut described: Vec<_> = describer.seen().iter().flat_map(Seen::images).collect();
-    described.retain(|image| ![png(2), png(3)].contains(image));
+    described
+        .retain(|image| ![png(2), png(3)].iter().any(|newest| newest.decode().to_rgb8() == image.decode().to_rgb8()));
     assert_eq!((describer.seen().len(), described), (2, vec![]));
 }
 

@@ -85,12 +85,20 @@ async fn retry_after_is_honoured() {
 #[tokio::test]
 async fn an_image_that_gets_empty_answers_is_given_up_and_stops_no_other() {
     let (provider, describer, pixgate) = with_max_images(16).await;
-    describer.reply(|seen| Reply::saying(seen, if seen.images() == [png(0)] { "" } else { "DESCRIBED" }));
+    describer.reply(|seen| {
+        Reply::saying(
+            seen,
+            if seen.images()[0].decode().to_rgb8() == png(0).decode().to_rgb8() { "" } else { "DESCRIBED" },
+        )
+    });
     for count in 1..=6 {
         let prose = pixgate.forward(&provider, &reading(0..count)).await.prose();
         assert_eq!(prose.matches("DESCRIBED").count(), usize::from(count) - 1);
     }
-    assert_eq!(describer.seen().iter().filter(|seen| seen.images() == [png(0)]).count(), 4);
+    assert_eq!(
+        describer.seen().iter().filter(|seen| seen.images()[0].decode().to_rgb8() == png(0).decode().to_rgb8()).count(),
+        4
+    );
 }
 
 #[tokio::test]

@@ -186,8 +186,11 @@ async fn an_unusable_proxy_or_ca_variable_does_not_stop_a_local_upstream() {
     pixgate.forward(&provider, &ask(Chat, "sighted", [])).await;
     assert!(pixgate.log().contains("NODE_EXTRA_CA_CERTS is ignored"));
 
-    let refused = post_through(&proxy, home, &ca_file).await.text();
-    assert!(refused.contains("HTTPS_PROXY: its URL must start with") && !refused.contains("word"), "{refused}");
+    for unusable in [proxy.as_str(), "http://me:word @127.0.0.1:1"] {
+        let refused = post_through(unusable, home.clone(), &ca_file).await.text();
+        assert!(refused.contains("ALL_PROXY: its value must be a URL"), "{refused}");
+        assert!(!refused.contains("word"), "{refused}");
+    }
 }
 
 #[tokio::test]

@@ -9,4 +9,5 @@ mod reload;
 #[cfg(unix)]
 mod shutdown;
 mod tls;
+mod trust;
 mod websocket;
