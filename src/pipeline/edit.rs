@@ -51,11 +51,10 @@ fn detail_edit(item: &Item<'_>, dialect: Dialect, lesson: &Lesson) -> DetailEdit
     let is_refused = |level: &str| lesson.refused_details.iter().any(|refused| refused == level);
     let slot = item.slot();
     let gets_new_part = item.is_page() || (item.edit.images.is_some() && slot.has_no_image_part_or_detail());
-    let lacks_detail = dialect == Dialect::Responses && gets_new_part;
+    let lacks_detail = dialect.quirks().requires_detail && gets_new_part;
     if !lacks_detail && !slot.detail().is_some_and(|level| is_refused(&level)) {
         DetailEdit::Keep
-    } else if dialect == Dialect::Responses && !is_refused("auto") {
-        // The Responses schema requires the field, and servers that validate against it refuse a part without it.
+    } else if dialect.quirks().requires_detail && !is_refused("auto") {
         DetailEdit::SetToAuto
     } else {
         DetailEdit::Remove

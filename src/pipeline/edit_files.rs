@@ -40,9 +40,9 @@ pub(super) fn meet_document_rules(dialect: Dialect, support: &ModelSupport<'_>, 
         }
         let slot = item.slot();
         let is_new_part = matches!(item.edit.file, Some(FileEdit::NewPart(_)));
-        // Only Bedrock speaks Converse, but of the servers that imitate OpenAI few are known to demand a name.
-        let demands_name =
-            dialect == Dialect::Converse || (support.files.rules.documents.is_some() && item.original.is_some());
+        // Of the servers that imitate OpenAI few are known to demand a name.
+        let demands_name = dialect.quirks().demands_unique_names
+            || (support.files.rules.documents.is_some() && item.original.is_some());
         if is_new_part || (demands_name && slot.part_type() == PartType::Document && legal_name != name) {
             item.edit.name = legal_name;
         }

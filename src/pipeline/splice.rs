@@ -3,7 +3,7 @@
 
 use super::{ScannedRequest, item::Item};
 use crate::domain::{
-    dialect::{Dialect, Writer, drop_bound_thinking, join_text_parts},
+    dialect::{Writer, drop_bound_thinking},
     json::{Chunks, ScannedJson},
     provider::Lesson,
 };
@@ -25,7 +25,7 @@ pub(super) fn splice(request: &ScannedRequest<'_>, lesson: &Lesson, items: &[Ite
     }
     let body = patch.apply(request.json.text());
     if lesson.no_content_lists
-        && dialect == Dialect::Chat
+        && let Some(join_text_parts) = dialect.quirks().join_text_parts
         && let Ok(edited) = ScannedJson::scan(body.to_vec().into())
     {
         return Some(join_text_parts(edited.root()).apply(edited.text()));

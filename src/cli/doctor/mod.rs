@@ -202,7 +202,7 @@ async fn check_upstream(client: &Client, credentials: Option<&Credentials>) -> C
         return Fine("none is set, so each request's key or /NAME/ picks one; --upstream checks one".to_owned());
     };
     let url = &credentials.upstream.url;
-    let path = if credentials.dialect == Dialect::Gemini { "/v1beta/models" } else { "/v1/models" };
+    let path = credentials.dialect.quirks().models_path;
     let Some(uri) = credentials.uri(path) else { return Broken(format!("{url} is no base URL")) };
     let answer = timeout(UPSTREAM_TIMEOUT, client.get_or_post(uri, &credentials.headers, None)).await;
     match answer {

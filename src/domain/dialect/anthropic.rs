@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -41,6 +41,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "output_config",
     },
     answer: |reply| joined_text(&reply["content"]) + reply["delta"]["text"].as_str().unwrap_or_default(),
+    quirks: Quirks {
+        client_header: Some("anthropic-version"),
+        required_headers: &[("anthropic-version", "2023-06-01")],
+        sdk_adds_version: true,
+        batch: |root| root.get("requests").filter(|_| root.get("messages").is_none()),
+        ..Quirks::NONE
+    },
 };
 
 /// This JSON goes before a string of content to make it the first part of a list.

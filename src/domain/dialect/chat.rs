@@ -4,10 +4,11 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
     finder::{FilePart, ends_of_result_runs},
     joined_text,
+    names::DEFAULT_NAME,
     own_request::{TOOL, role_name, tool_parameters},
     position::{Destination, Element, ImageArray, InsertionPoint, Position},
     slot::{MessageContext, Role},
@@ -47,6 +48,14 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "",
     },
     answer,
+    quirks: Quirks {
+        azure_route: Some("/chat/completions"),
+        detail_keys: &["image_url", "detail"],
+        has_system_attachments: true,
+        legal_name: Some(legal_name),
+        join_text_parts: Some(join_text_parts),
+        ..Quirks::NONE
+    },
 };
 
 fn route(path: &str) -> Option<Route<'_>> {
@@ -160,8 +169,16 @@ fn file_part(file: &Base64File, name: &str) -> Option<(String, &'static str)> {
     Some((before, r#""}"#))
 }
 
-/// Replaces each content that is a list of nothing but text parts with one string. Some text-only servers refuse any list.
-pub fn join_text_parts(root: Value<'_>) -> Patch {
+/// OpenAI demands a `filename` beside `file_data`, and users report that it refuses one with a slash.
+pub(super) fn legal_name(name: &str, extension: Option<&str>) -> String {
+    match (name.rsplit('/').next().unwrap_or_default(), extension) {
+        ("", Some(extension)) => format!("{DEFAULT_NAME}.{extension}"),
+        ("", None) => DEFAULT_NAME.to_owned(),
+        (last_segment, _) => last_segment.to_owned(),
+    }
+}
+
+fn join_text_parts(root: Value<'_>) -> Patch {
     let mut patch = Patch::default();
     for content in root.items_of("messages").filter_map(|message| message.get("content")) {
         let texts: Option<Vec<_>> = content.items().map(|part| part.string("text")).collect();

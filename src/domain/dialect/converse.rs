@@ -3,10 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
+    names::DEFAULT_NAME,
     own_request::{TOOL, role_name, tool_parameters},
     position::{Destination, Element, InsertionPoint, Position},
     slot::{MessageContext, Role},
@@ -38,6 +39,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "inference_config additional_model_request_fields",
     },
     answer: |reply| joined_text(&reply["output"]["message"]["content"]),
+    quirks: Quirks {
+        lists_models: false,
+        legal_name: Some(legal_name),
+        // Bedrock refuses a request in which two documents have the same name, as they do when a file is read twice.
+        demands_unique_names: true,
+        ..Quirks::NONE
+    },
 };
 
 /// The JSON before and after the string of a text that Bedrock's guardrails are to check.
@@ -137,6 +145,20 @@ fn file_part(file: &Base64File, name: &str) -> Option<(String, &'static str)> {
         AttachmentKind::Image => return None,
     };
     Some((format!(r#"{{{opening}"format":"{}","source":{{"bytes":""#, file.extension()?), r#""}}"#))
+}
+
+/// Bedrock allows 200 letters, digits, hyphens, brackets and single spaces (botocore's model of `DocumentBlock`).
+fn legal_name(name: &str, _extension: Option<&str>) -> String {
+    const MAX_LEN: usize = 200;
+    const ROOM_FOR_A_NUMBER: usize = 10;
+    let is_legal = |character: char| character.is_ascii_alphanumeric() || "-()[]".contains(character);
+    let words: Vec<_> = name.split(|character| !is_legal(character)).filter(|word| !word.is_empty()).collect();
+    let mut legal = words.join(" ");
+    if legal == name && name.len() <= MAX_LEN {
+        return legal;
+    }
+    legal.truncate(MAX_LEN - ROOM_FOR_A_NUMBER);
+    if legal.is_empty() { DEFAULT_NAME.to_owned() } else { legal.trim_end().to_owned() }
 }
 
 fn compose(own: &OwnRequest<'_>, messages: Vec<Json>) -> Json {

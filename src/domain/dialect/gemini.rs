@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -42,6 +42,14 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "request generation_config",
     },
     answer: |reply| joined_text(&reply["candidates"][0]["content"]["parts"]),
+    quirks: Quirks {
+        client_header: Some("x-goog-api-client"),
+        sdk_adds_version: true,
+        models_path: "/v1beta/models",
+        // Google's own Python SDK writes URL-safe base64.
+        takes_url_safe_base64: true,
+        ..Quirks::NONE
+    },
 };
 
 /// Notes about a function's attachments go into this member of its `response`.

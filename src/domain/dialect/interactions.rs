@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::{FilePart, ends_of_result_runs},
     gemini, joined_text,
@@ -39,6 +39,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "generation_config",
     },
     answer,
+    quirks: Quirks { sdk_adds_version: true, ..Quirks::NONE },
 };
 
 /// `input` is a string, one part, a list of parts or a list of steps. All but the last are one message of the user.

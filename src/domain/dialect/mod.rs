@@ -18,6 +18,7 @@ mod image_editing;
 mod names;
 mod own_request;
 mod position;
+mod quirks;
 mod slot;
 mod terms;
 mod thinking;
@@ -28,13 +29,13 @@ use std::fmt;
 
 use bytes::Bytes;
 pub use calls::{CallLog, RecentCalls, ToolCall};
-pub use chat::join_text_parts;
 pub use content::{PartType, SlotContent};
 pub use finder::SlotFinder;
 pub use image_editing::asks_to_edit_images;
 pub use names::DocumentNames;
 pub use own_request::OwnRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+pub use quirks::Quirks;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 pub use slot::{Role, Slot};
@@ -53,9 +54,11 @@ const BEARER: (&str, &str) = ("authorization", "Bearer ");
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
+    /// Most servers speak it, so it is assumed where nothing shows the dialect.
+    #[default]
     Chat,
     Responses,
     Anthropic,
@@ -65,7 +68,7 @@ pub enum Dialect {
     Interactions,
 }
 
-/// What one dialect defines. Smaller differences are in the matches on [`Dialect`] in this folder.
+/// All that pixgate knows of one dialect.
 struct DialectSpec {
     name: &'static str,
     /// Recognises the dialect's routes. Only the end of the path counts, because a base URL can put anything before it.
@@ -98,6 +101,7 @@ struct DialectSpec {
     removed_fields: RemovedFields,
     /// Reads the model's text from a whole reply, or from one event of a streamed reply.
     answer: fn(reply: &Json) -> String,
+    quirks: Quirks,
 }
 
 /// What a request's path says about it.
@@ -155,11 +159,15 @@ impl Dialect {
         }
     }
 
+    pub fn quirks(self) -> &'static Quirks {
+        &self.spec().quirks
+    }
+
     /// Guesses the dialect of a body that comes without a path. The dialect that finds the most slots wins, and then
     /// the one that understands the most turns.
     pub fn detect(root: Value<'_>) -> Option<Self> {
-        if Self::Anthropic.batched_requests(root).next().is_some() {
-            return Some(Self::Anthropic);
+        if let Some(dialect) = Self::ALL.into_iter().find(|dialect| dialect.batched_requests(root).next().is_some()) {
+            return Some(dialect);
         }
         let evidence = |dialect: Self| {
             let finder = dialect.find_slots(root);
@@ -178,9 +186,7 @@ impl Dialect {
 
     /// The requests in a batch. There are none in any other body.
     pub fn batched_requests(self, root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-        let is_batch = self == Self::Anthropic && root.get("messages").is_none();
-        let entries = if is_batch { root.get("requests") } else { None };
-        entries.into_iter().flat_map(Value::items).filter_map(|entry| entry.get("params"))
+        (self.quirks().batch)(root).into_iter().flat_map(Value::items).filter_map(|entry| entry.get("params"))
     }
 
     /// The body of an error of pixgate's own. `is_transient` says that a retry could succeed.
@@ -215,10 +221,9 @@ impl Dialect {
     pub fn image(self, image: &Base64Image, detail: Option<&str>) -> Json {
         let mut part: Json =
             serde_json::from_slice(&self.image_part(image, Chunks::default()).to_vec()).unwrap_or_default();
-        match (self, detail) {
-            (Self::Chat, Some(detail)) => part["image_url"]["detail"] = detail.into(),
-            (Self::Responses, Some(detail)) => part["detail"] = detail.into(),
-            _ => {}
+        let keys = self.quirks().detail_keys;
+        if let Some(detail) = detail.filter(|_| !keys.is_empty()) {
+            *keys.iter().fold(&mut part, |parent, key| &mut parent[key]) = detail.into();
         }
         part
     }
@@ -227,8 +232,7 @@ impl Dialect {
     pub fn takes_base64(self, style: Base64Style) -> bool {
         match style {
             Base64Style::Standard => true,
-            // Google's own Python SDK writes URL-safe base64.
-            Base64Style::UrlSafe => self == Self::Gemini,
+            Base64Style::UrlSafe => self.quirks().takes_url_safe_base64,
             Base64Style::Sloppy => false,
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::SlotContent,
     finder::ends_of_result_runs,
     own_request::{TOOL, role_name, tool_parameters},
@@ -38,6 +38,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "options",
     },
     answer: |reply| reply["message"]["content"].as_str().unwrap_or_default().to_owned(),
+    quirks: Quirks::NONE,
 };
 
 /// The start of the message that takes moved images. It holds its own note, because the list takes no text.

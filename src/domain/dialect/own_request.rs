@@ -61,8 +61,7 @@ impl Dialect {
                 messages.push(message(Role::User, text, Vec::new()));
             }
             match role {
-                // Only in Chat can pixgate move an attachment out of a system message.
-                Role::System if self == Self::Chat => {
+                Role::System if self.quirks().has_system_attachments => {
                     let mut system = message(Role::User, text, parts);
                     system["role"] = json!("system");
                     messages.extend([system, message(Role::User, text, Vec::new())]);

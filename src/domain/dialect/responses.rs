@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, RemovedFields, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     calls::Call,
     chat,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
@@ -42,6 +42,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "text",
     },
     answer,
+    quirks: Quirks {
+        azure_route: Some("/responses"),
+        detail_keys: &["detail"],
+        requires_detail: true,
+        legal_name: Some(chat::legal_name),
+        ..Quirks::NONE
+    },
 };
 
 fn route(path: &str) -> Option<Route<'_>> {

@@ -58,7 +58,7 @@ impl ProxyError {
     pub fn respond(&self, dialect: Option<Dialect>, recording: &Recording) -> Response<Body> {
         let (status, code) = self.status_and_code();
         recording.finish_with_error(status.as_u16(), self.to_string());
-        let body = dialect.unwrap_or(Dialect::Chat).error(code, &format!("pixgate: {self}"), status.is_server_error());
+        let body = dialect.unwrap_or_default().error(code, &format!("pixgate: {self}"), status.is_server_error());
         let mut response = Response::new(body.to_string().into());
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

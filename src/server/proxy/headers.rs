@@ -73,8 +73,9 @@ impl RequestFlags {
 
 /// Guesses the dialect from the headers of the client's SDK, for a route that does not show it.
 pub fn dialect(headers: &HeaderMap) -> Option<Dialect> {
-    let marks = [("anthropic-version", Dialect::Anthropic), ("x-goog-api-client", Dialect::Gemini)];
-    marks.into_iter().find(|(name, _)| headers.contains_key(*name)).map(|(_, dialect)| dialect)
+    Dialect::ALL
+        .into_iter()
+        .find(|dialect| dialect.quirks().client_header.is_some_and(|name| headers.contains_key(name)))
 }
 
 /// The values that may hold a credential, so that a provider's message can be cleared of them. A gateway can have a

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Describer, DescriberSettings, VisionModel};
 use crate::{
-    domain::{dialect::Dialect, json::ScannedJson},
+    domain::json::ScannedJson,
     services::http::{Credentials, locate},
 };
 
@@ -71,7 +71,7 @@ fn credentials(settings: &DescriberSettings, client: Option<&Credentials>, may_c
     let Some(configured) = &settings.credentials else {
         let client = client.filter(|_| may_choose)?;
         // Loading a second model would push the first out of a local server's memory.
-        let can_choose_model = !client.upstream.is_local() && client.dialect != Dialect::Converse;
+        let can_choose_model = !client.upstream.is_local() && client.dialect.quirks().lists_models;
         return (settings.model.is_some() || can_choose_model).then(|| client.clone());
     };
     let Some(client) = client.filter(|client| configured.upstream.url.same_origin(&client.upstream.url)) else {

@@ -11,7 +11,7 @@ use http::{HeaderMap, Request, StatusCode};
 use crate::{
     domain::{
         attachment::{Base64Image, Format, Recipe},
-        dialect::{Dialect, OwnRequest, Purpose, Role, Terms},
+        dialect::{OwnRequest, Purpose, Role, Terms},
         digest::Digest,
         json::ScannedJson,
         note::MAX_TEXT_CHARS,
@@ -135,8 +135,7 @@ impl VisionModel {
 
     fn request(&self, question: &Question<'_>) -> Result<Request<Body>, VisionError> {
         let Credentials { upstream, dialect, headers, .. } = &self.credentials;
-        // The Responses schema requires `detail`.
-        let detail = (*dialect == Dialect::Responses).then_some("auto");
+        let detail = dialect.quirks().requires_detail.then_some("auto");
         let parts = question.images.iter().map(|image| dialect.image(image, detail)).collect();
         let body = dialect.compose(OwnRequest {
             model: &self.model,

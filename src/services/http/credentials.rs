@@ -81,8 +81,8 @@ impl Credentials {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        if dialect == Dialect::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        for (name, value) in dialect.quirks().required_headers {
+            headers.insert(*name, HeaderValue::from_static(value));
         }
         Self { upstream, dialect, headers, prefix: String::new(), azure_url: None, dry_run: false }
     }
@@ -147,12 +147,7 @@ impl Credentials {
 
 impl AzureUrl {
     fn of(uri: &Uri, dialect: Dialect) -> Option<Self> {
-        let route = match dialect {
-            Dialect::Chat => "/chat/completions",
-            Dialect::Responses => "/responses",
-            _ => return None,
-        };
-        let (base, _) = uri.path().rsplit_once(route)?;
+        let (base, _) = uri.path().rsplit_once(dialect.quirks().azure_route?)?;
         let before_deployment = base.rsplit_once("/deployments/").map(|(root, _)| root);
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         if before_deployment.is_none() && !query.contains("api-version=") && !base.ends_with("/openai/v1") {

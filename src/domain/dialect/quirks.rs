@@ -1,0 +1,51 @@
+//! What only some dialects have. A dialect names the fields in which it differs from [`Quirks::NONE`].
+
+use crate::domain::json::{Patch, Value};
+
+pub struct Quirks {
+    /// A header that only this dialect's SDKs send. It shows the dialect on a route that does not.
+    pub client_header: Option<&'static str>,
+    /// The headers that every request needs besides its key.
+    pub required_headers: &'static [(&'static str, &'static str)],
+    /// Whether the SDK puts the version into the path by itself, so that its base URL has none.
+    pub sdk_adds_version: bool,
+    pub models_path: &'static str,
+    /// Whether the models that a key may call can be listed, so that a describer can be chosen among them.
+    pub lists_models: bool,
+    /// The end of the path in Azure's URLs, which have a deployment or an `api-version` in place of `/v1/`.
+    pub azure_route: Option<&'static str>,
+    /// The keys that lead from an image part to its `detail`.
+    pub(super) detail_keys: &'static [&'static str],
+    /// Whether the schema requires `detail`, so that servers that validate against it refuse a part without one.
+    pub requires_detail: bool,
+    pub(super) takes_url_safe_base64: bool,
+    /// Whether an attachment can be moved out of a system message, so that a probe may test that position.
+    pub(super) has_system_attachments: bool,
+    /// Makes a document's name legal. The extension completes an empty name.
+    pub(super) legal_name: Option<fn(name: &str, extension: Option<&str>) -> String>,
+    /// Whether every document needs a name that no other in the request has.
+    pub demands_unique_names: bool,
+    /// Finds the list of a batch, whose entries have a request under `params`.
+    pub(super) batch: fn(root: Value<'_>) -> Option<Value<'_>>,
+    /// Replaces each content that is a list of nothing but text parts with one string, for servers that refuse any list.
+    pub join_text_parts: Option<fn(root: Value<'_>) -> Patch>,
+}
+
+impl Quirks {
+    pub(super) const NONE: Self = Self {
+        client_header: None,
+        required_headers: &[],
+        sdk_adds_version: false,
+        models_path: "/v1/models",
+        lists_models: true,
+        azure_route: None,
+        detail_keys: &[],
+        requires_detail: false,
+        takes_url_safe_base64: false,
+        has_system_attachments: false,
+        legal_name: None,
+        demands_unique_names: false,
+        batch: |_| None,
+        join_text_parts: None,
+    };
+}
