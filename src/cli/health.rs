@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::Path, process::ExitCode, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -30,15 +30,18 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Returns the version of the proxy that answers at `address`. Release 0.1.0 does not say its version.
-pub async fn running_version(address: SocketAddr) -> anyhow::Result<Option<String>> {
+/// Returns the version of the proxy that answers at `address`.
+pub async fn running_version(address: SocketAddr) -> anyhow::Result<String> {
     let check = async {
         let mut stream = TcpStream::connect(address).await?;
         stream.write_all(b"GET /_pixgate/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n").await?;
         let mut response = String::new();
         stream.take(MAX_RESPONSE_BYTES).read_to_string(&mut response).await?;
-        ensure!(response.starts_with("HTTP/1.1 200"), "something else answers there");
-        Ok(response.lines().find_map(|line| line.strip_prefix("server: pixgate/")).map(str::to_owned))
+        let version = response.lines().find_map(|line| line.strip_prefix("server: pixgate/"));
+        version
+            .filter(|_| response.starts_with("HTTP/1.1 200"))
+            .map(str::to_owned)
+            .context("something else answers there")
     };
     timeout(TIMEOUT, check)
         .await

@@ -129,11 +129,6 @@ fn deserialize_config(mut settings: Map<String, Value>, warnings: &mut Vec<Strin
             ignored.join(", ").escape_debug()
         ));
     }
-    for key in &ignored {
-        warnings.extend(
-            spelling::likely_place(key).map(|place| format!("{key} has no effect there; did you mean {place}?")),
-        );
-    }
     config.check(warnings)?;
     Ok(config)
 }

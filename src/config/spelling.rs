@@ -11,8 +11,8 @@ use crate::domain::{policy::ModelOverride, provider::LimitOverrides};
 const SHARED_SECTIONS: [&str; 5] = ["", "agent", "auxiliary", "auxiliary.vision", "vision"];
 
 /// These keys of Hermes would otherwise be taken for misspelled or misplaced keys of ours.
-const HERMES_KEYS: [&str; 8] =
-    ["model", "provider", "base_url", "api_key", "version", "timeout", "auxiliary.vision.api_mode", "agent.timeout"];
+const HERMES_KEYS: [&str; 7] =
+    ["model", "provider", "api_key", "version", "timeout", "auxiliary.vision.api_mode", "agent.timeout"];
 
 /// A `token` in one of these sections was meant for pixgate. In any other, it may belong to a chat platform of Hermes.
 const TOKEN_SECTIONS: [&str; 11] =
@@ -46,7 +46,8 @@ pub fn reject_misspellings(unknown: Vec<String>) -> Result<Vec<String>, ConfigEr
     for key in unknown.iter().filter(|key| !HERMES_KEYS.contains(&key.as_str())) {
         let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
         let valid = names_in_section(section, &keys);
-        let elsewhere = keys.iter().find(|known| name.contains('_') && known.rsplit('.').next() == Some(name));
+        let same_name = keys.iter().find(|known| name.contains('_') && known.rsplit('.').next() == Some(name));
+        let elsewhere = same_name.cloned().or_else(|| likely_place(key));
         let problem = match (nearest(name, &valid), elsewhere) {
             (Some(meant), _) => format!("there is no such key; did you mean {meant}?"),
             (None, _) if keys.contains(key) => "write a dotted key as sections, each on its own line".to_owned(),
@@ -60,8 +61,8 @@ pub fn reject_misspellings(unknown: Vec<String>) -> Result<Vec<String>, ConfigEr
     Ok(unknown)
 }
 
-/// Says where an ignored key may have been meant to go. It is no error, because release 0.1.0 accepted it.
-pub fn likely_place(key: &str) -> Option<String> {
+/// Says where a key belongs that has no effect where it is.
+fn likely_place(key: &str) -> Option<String> {
     match key.split_once('.') {
         None if fields(ModelOverride::default()).iter().any(|field| field == key) => Some(format!("models.NAME.{key}")),
         None if key == "base_url" => Some("upstream".to_owned()),

@@ -148,7 +148,7 @@ impl Service {
         }
         let launch = Launch::read(&self.launch_file())?;
         let (state, code) = match self.check_running(&launch).await {
-            Ok((address, Some(version))) if version != env!("CARGO_PKG_VERSION") => {
+            Ok((address, version)) if version != env!("CARGO_PKG_VERSION") => {
                 let advice = "`pixgate service install` restarts it with this version";
                 (format!("running on http://{address}, but as version {version}; {advice}"), ExitCode::SUCCESS)
             }
@@ -160,7 +160,7 @@ impl Service {
     }
 
     /// Returns the address at which the service answers, and its version.
-    async fn check_running(&self, launch: &Launch) -> anyhow::Result<(SocketAddr, Option<String>)> {
+    async fn check_running(&self, launch: &Launch) -> anyhow::Result<(SocketAddr, String)> {
         let address = socket::reachable(launch.address().context("its config is broken")?);
         let version = health::running_version(address).await?;
         if !self.manager.is_active().await {
