@@ -3,10 +3,10 @@
 mod access;
 mod batch;
 mod body;
+mod connection;
 mod error;
 mod fail_open;
 mod headers;
-mod http2;
 mod idle_timeout;
 mod listener;
 mod outbound;
