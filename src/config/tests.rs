@@ -129,9 +129,15 @@ fn a_hermes_config_works_with_one_warning() {
 }
 
 #[test]
-fn an_ignored_key_that_belongs_elsewhere_gets_a_hint() {
-    let warnings = load("supports_vision: false", &[]).unwrap().warnings;
-    assert!(warnings[1].ends_with("did you mean models.NAME.supports_vision?"), "{warnings:?}");
+fn a_key_that_belongs_elsewhere_is_an_error_that_says_where() {
+    for (file, place) in [
+        ("supports_vision: false", "models.NAME.supports_vision"),
+        ("base_url: http://a", "upstream"),
+        ("vision: {model: m}", "auxiliary.vision.model"),
+    ] {
+        let error = load(file, &[]).err().unwrap().to_string();
+        assert!(error.ends_with(&format!("it is {place}")), "{error}");
+    }
 }
 
 #[test]

@@ -1,15 +1,17 @@
-//! The convert stage turns documents into text. Each page that needs an image becomes an item of its own, which
-//! follows its document and goes through the later stages like any other image.
+//! The convert stage turns each file that the target does not take into sections of text and images. Each image becomes
+//! an item of its own, which follows its file and goes through the later stages like any other.
 
 use futures_util::{StreamExt, stream};
 
 use super::{
     ScannedRequest, fetch,
-    item::{DocumentText, Item, Outcome},
+    inspect::inspect,
+    item::{Converted, ImageTask, Item, Outcome, Progress, Section, Task},
     select::{self, ModelSupport},
 };
 use crate::{
     domain::{
+        attachment::Original,
         note::{self, DocumentLabels, OmitReason},
         policy::Excerpt,
         provider::Workaround,
@@ -17,63 +19,104 @@ use crate::{
     services::Services,
 };
 
-pub(super) async fn convert(
+/// Settles every file, so that only images are left to work on.
+pub(super) async fn convert<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
-    items: &mut Vec<Item<'_>>,
-) {
-    let mut indices = Vec::new();
+    items: Vec<Item<'a, Progress<Task>>>,
+) -> Vec<Item<'a, Progress<ImageTask>>> {
+    let mut settled = Vec::with_capacity(items.len());
     let mut jobs = Vec::new();
-    for (index, item) in items.iter_mut().enumerate() {
-        if let Outcome::ToConvert = item.outcome {
-            indices.push(index);
-            jobs.push(async move { item.outcome = outcome(services, request, support, item).await });
-        }
+    for item in items {
+        let (mut item, to_inspect) = match item.split() {
+            (item, Progress::Done(outcome)) => {
+                settled.push(vec![item.done(outcome)]);
+                continue;
+            }
+            (item, Progress::Pending(Task::Image(task))) => {
+                settled.push(vec![item.pending(task)]);
+                continue;
+            }
+            (item, Progress::Pending(Task::Inspect(original))) => (item, Some(original)),
+            (item, Progress::Pending(Task::Convert)) => (item, None),
+        };
+        let index = settled.len();
+        settled.push(Vec::new());
+        jobs.push(async move {
+            if let Some(original) = to_inspect
+                && let Some(kept) =
+                    inspect(services, request.context.endpoint.dialect, support, &mut item, &original).await
+            {
+                return (index, vec![item.done(kept)]);
+            }
+            (index, file_and_its_images(services, request, support, item).await)
+        });
     }
-    stream::iter(jobs).buffer_unordered(services.renderer.pool().size()).count().await;
-
-    // The last document comes first, so that the other indices stay valid.
-    for index in indices.into_iter().rev() {
-        let document = &items[index];
-        let Outcome::Converted(text) = &document.outcome else { continue };
-        let numbers = text.sections.iter().filter_map(|section| section.image_of_page);
-        let pages = numbers.map(|number| select::with_first_outcome(document.page(number), request, support));
-        let pages: Vec<_> = pages.collect();
-        items.splice(index + 1..index + 1, pages);
+    let mut running = stream::iter(jobs).buffer_unordered(services.renderer.pool().size());
+    while let Some((index, items)) = running.next().await {
+        settled[index] = items;
     }
+    settled.into_iter().flatten().collect()
 }
 
-async fn outcome(
+async fn file_and_its_images<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
-    item: &mut Item<'_>,
-) -> Outcome {
-    let original = match item.original.clone() {
+    mut file: Item<'a, ()>,
+) -> Vec<Item<'a, Progress<ImageTask>>> {
+    let original = match file.original.clone() {
         Some(original) => original,
-        None => match fetch::download_for(services, request, item.attachment).await {
-            Ok(original) => item.original.insert(original).clone(),
-            Err(reason) => return Outcome::Omitted(reason),
+        None => match fetch::download_for(services, request, file.attachment).await {
+            Ok(original) => file.original.insert(original).clone(),
+            Err(reason) => return vec![file.done(Outcome::Omitted(reason))],
         },
     };
-    let conversion = match services.renderer.convert(&original).await {
-        Some(Ok(conversion)) => conversion,
-        Some(Err(_)) if support.lesson.workaround(&item.id) == Some(Workaround::Omit) => {
-            return Outcome::Omitted(OmitReason::Refused);
-        }
-        Some(Err(problem)) => return Outcome::Omitted(OmitReason::BadDocument(problem)),
-        None => return Outcome::Omitted(OmitReason::Unprocessed),
+    let (converted, images) = match document(services, request, support, &file, &original).await {
+        Ok(sections) => sections,
+        Err(reason) => return vec![file.done(Outcome::Omitted(reason))],
+    };
+    let mut items = Vec::with_capacity(images.len() + 1);
+    for image in images {
+        let image = file.section_image(image);
+        let task = select::image_task(&image, request, support);
+        items.push(image.with(task));
+    }
+    items.insert(0, file.done(Outcome::Converted(converted)));
+    items
+}
+
+/// Returns the sections, and an image for each [`Section::Image`] among them.
+async fn document(
+    services: &Services,
+    request: &ScannedRequest<'_>,
+    support: &ModelSupport<'_>,
+    item: &Item<'_, ()>,
+    original: &Original,
+) -> Result<(Converted, Vec<Original>), OmitReason> {
+    let conversion = match services.renderer.convert(original).await.ok_or(OmitReason::Unprocessed)? {
+        Ok(conversion) => conversion,
+        Err(_) if support.lesson.workaround(&item.id) == Some(Workaround::Omit) => return Err(OmitReason::Refused),
+        Err(problem) => return Err(OmitReason::BadDocument(problem)),
     };
 
     let excerpt = Excerpt::new(&conversion, 1..=u32::MAX, &request.model_settings.documents, support.context_tokens);
     let name = item.name();
     let description = item.slot().description();
     let labels = DocumentLabels { name: name.as_deref(), description: description.as_deref() };
-    Outcome::Converted(DocumentText {
-        sections: note::converted(item.handle(), labels, &excerpt),
-        document_type: conversion.overview.document_type,
-        pages: conversion.page_count(),
-        pages_sent: excerpt.pages.len() as u32,
-    })
+    let mut sections = Vec::new();
+    let mut images = Vec::new();
+    for note::Section { text, image_of_page } in note::converted(item.handle(), labels, &excerpt) {
+        sections.push(Section::Text(text));
+        if let Some(number) = image_of_page {
+            sections.push(Section::Image { caption: note::page_caption(item.handle(), number) });
+            images.push(original.page(number));
+        }
+    }
+    let media_type = conversion.overview.document_type.mime();
+    Ok((
+        Converted { sections, media_type, pages: conversion.page_count(), pages_sent: excerpt.pages.len() as u32 },
+        images,
+    ))
 }

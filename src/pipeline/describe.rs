@@ -1,62 +1,76 @@
 //! The describe stage finds text for the images that the model cannot see.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter::zip};
 
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{Describe, Item, Outcome, Progress},
 };
 use crate::{
-    domain::{policy::Mode, provider::Lesson},
+    domain::{note::OmitReason, policy::Mode, provider::Lesson},
     services::{
         Services,
         describe::{ClientRequest, DescribeJob, ImageText},
     },
 };
 
-pub(super) async fn describe(
+pub(super) async fn describe<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     lesson: &Lesson,
-    items: &mut [Item<'_>],
-) {
-    let mut jobs = Vec::new();
-    let mut described = Vec::new();
+    items: Vec<Item<'a, Progress<Describe>>>,
+) -> Vec<Item<'a>> {
+    let (indices, jobs) = jobs(&items);
+    let mut texts: HashMap<_, _> = zip(indices, zip(&jobs, texts(services, request, lesson, &jobs).await)).collect();
+    let finish = |(index, item): (usize, Item<'a, _>)| match item.split() {
+        (item, Progress::Done(outcome)) => item.with(outcome),
+        (mut item, Progress::Pending(_)) => {
+            let Some((job, text)) = texts.remove(&index) else {
+                return item.with(Outcome::Omitted(OmitReason::Unprocessed));
+            };
+            item.warnings = services.describer.warnings(job, &text);
+            item.with(match text {
+                ImageText::Description(text) => Outcome::Described(text),
+                ImageText::Ocr(text) => Outcome::OcrText(text),
+                ImageText::SvgText(text) => Outcome::SvgText(text),
+                ImageText::None(reason) => Outcome::Omitted(reason),
+            })
+        }
+    };
+    items.into_iter().enumerate().map(finish).collect()
+}
+
+/// The jobs, and the index of each one's item.
+fn jobs(items: &[Item<'_, Progress<Describe>>]) -> (Vec<usize>, Vec<DescribeJob>) {
+    let numbered: Vec<_> = items.iter().enumerate().collect();
+    // If there are too many, the last jobs win. So the pages of a document are listed from its last to its first.
+    let in_order = numbered.chunk_by(|_, (_, next)| next.is_page()).flat_map(|group| group.iter().rev());
     // A message can hold thousands of images, so its text is read only once.
     let mut context_texts = HashMap::new();
-    // If there are too many, the last jobs win. So the pages of a document are listed from its last to its first.
-    let documents_and_images = items.chunk_by_mut(|_, next| next.is_page());
-    for item in documents_and_images.flat_map(|group| group.iter_mut().rev()) {
-        if let Outcome::ToDescribe = item.outcome
-            && let Some(original) = item.original.clone()
-        {
-            let slot = item.slot();
-            let context_text =
-                context_texts.entry(slot.context_offset()).or_insert_with(|| slot.context_text()).clone();
-            jobs.push(DescribeJob { original, context_text });
-            described.push(item);
-        }
-    }
+    let job = |&(index, item): &(usize, &Item<'_, _>)| {
+        let Progress::Pending(Describe(original)) = &item.outcome else { return None };
+        let slot = item.slot();
+        let context_text = context_texts.entry(slot.context_offset()).or_insert_with(|| slot.context_text()).clone();
+        Some((index, DescribeJob { original: original.clone(), context_text }))
+    };
+    in_order.filter_map(job).unzip()
+}
 
+async fn texts(
+    services: &Services,
+    request: &ScannedRequest<'_>,
+    lesson: &Lesson,
+    jobs: &[DescribeJob],
+) -> Vec<ImageText> {
     let context = &request.context;
     // A request that only counts tokens pays for no new description, unless the user has asked for every image to be
     // described.
-    let texts = if context.endpoint.counts_tokens && request.model_settings.mode != Mode::Text {
-        services.describer.stored_texts(&jobs, context.settings.describer.max_images).await
+    if context.endpoint.counts_tokens && request.model_settings.mode != Mode::Text {
+        services.describer.stored_texts(jobs, context.settings.describer.max_images).await
     } else {
         // A backend that fails on images would also fail to describe them.
         let may_choose_upstream = !lesson.fails_on_images;
         let client = ClientRequest { credentials: &context.credentials, json: request.json, may_choose_upstream };
-        services.describer.describe_all(&context.settings.describer, &jobs, client).await
-    };
-
-    for ((item, job), text) in described.into_iter().zip(&jobs).zip(texts) {
-        item.warnings = services.describer.warnings(job, &text);
-        item.outcome = match text {
-            ImageText::Description(text) => Outcome::Described(text),
-            ImageText::Ocr(text) => Outcome::OcrText(text),
-            ImageText::SvgText(text) => Outcome::SvgText(text),
-            ImageText::None(reason) => Outcome::Omitted(reason),
-        };
+        services.describer.describe_all(&context.settings.describer, jobs, client).await
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     ScannedRequest,
-    edit_files::{assemble_documents, file_replacement, meet_document_rules},
+    edit_files::{assemble_sections, file_replacement, meet_document_rules},
     item::{Item, Outcome},
     select::ModelSupport,
 };
@@ -44,7 +44,7 @@ pub(super) fn choose_edits(request: &ScannedRequest<'_>, support: &ModelSupport<
         }
     }
     meet_document_rules(dialect, support, items);
-    assemble_documents(items);
+    assemble_sections(items);
 }
 
 fn detail_edit(item: &Item<'_>, dialect: Dialect, lesson: &Lesson) -> DetailEdit {
@@ -66,8 +66,7 @@ fn replacement(item: &Item<'_>, dialect: Dialect) -> Option<(Verdict, Edit)> {
     let handle = item.handle();
     let (verdict, text) = match &item.outcome {
         Outcome::Rendered(source, rendered) => return image_replacement(item, *source, rendered, dialect),
-        Outcome::Linked | Outcome::ToRender(_) | Outcome::ToDescribe => return None,
-        Outcome::ToInspect | Outcome::ToConvert | Outcome::File(_) | Outcome::Converted(_) => return None,
+        Outcome::Linked | Outcome::File(_) | Outcome::Converted(_) => return None,
         Outcome::Described(text) => (Verdict::Described, note::described(handle, text)),
         Outcome::OcrText(text) => (Verdict::Transcribed, note::recognized(handle, text)),
         Outcome::SvgText(text) => (Verdict::Transcribed, note::transcribed(handle, text)),

@@ -1,7 +1,7 @@
 //! The part of the edit stage that handles documents, sound and video.
 
 use super::{
-    item::{Item, Outcome},
+    item::{Item, Outcome, Section},
     select::ModelSupport,
 };
 use crate::domain::{
@@ -55,28 +55,30 @@ pub(super) fn meet_document_rules(dialect: Dialect, support: &ModelSupport<'_>, 
     }
 }
 
-/// Puts the text of each converted document and the edits of its pages into one edit, since they share one slot.
-pub(super) fn assemble_documents(items: &mut [Item<'_>]) {
+/// Puts the sections of each converted file and the edits of their images into one edit, since they share one slot.
+pub(super) fn assemble_sections(items: &mut [Item<'_>]) {
     for group in items.chunk_by_mut(|_, next| next.is_page()) {
-        let [document, pages @ ..] = group else { continue };
-        let Outcome::Converted(text) = &document.outcome else { continue };
+        let [file, images @ ..] = group else { continue };
+        let Outcome::Converted(converted) = &file.outcome else { continue };
         let mut pieces = Vec::new();
-        let mut pages_left = pages.iter();
-        for section in &text.sections {
-            pieces.push(Piece::Text(section.text.clone()));
-            let Some(number) = section.image_of_page else { continue };
-            let Some(page) = pages_left.next() else { continue };
-            let caption = note::page_caption(document.handle(), number);
-            pieces.push(match page.outcome.images() {
-                [] => Piece::Text(caption),
-                images => Piece::Page { caption, images: images.to_vec() },
-            });
-            pieces.extend(page.edit.text.clone().map(Piece::Text));
+        let mut images_left = images.iter();
+        for section in &converted.sections {
+            match section {
+                Section::Text(text) => pieces.push(Piece::Text(text.clone())),
+                Section::Image { caption } => {
+                    let Some(image) = images_left.next() else { continue };
+                    pieces.push(match image.outcome.images() {
+                        [] => Piece::Text(caption.clone()),
+                        tiles => Piece::Page { caption: caption.clone(), images: tiles.to_vec() },
+                    });
+                    pieces.extend(image.edit.text.clone().map(Piece::Text));
+                }
+            }
         }
-        document.verdict = Verdict::Converted;
-        let moved = pages.iter().any(|page| page.edit.moved);
-        let detail = pages.iter().find(|page| page.outcome.is_attachment()).map(|page| page.edit.detail);
-        document.edit =
+        file.verdict = Verdict::Converted;
+        let moved = images.iter().any(|image| image.edit.moved);
+        let detail = images.iter().find(|image| image.outcome.is_attachment()).map(|image| image.edit.detail);
+        file.edit =
             Edit { pieces, moved, detail: detail.unwrap_or_default(), kind: AttachmentKind::Image, ..Edit::default() };
     }
 }

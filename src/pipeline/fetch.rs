@@ -2,18 +2,17 @@
 //! that works, and otherwise downloads the file, if the config allows that.
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{ImageTask, Item, Outcome, Progress, advance},
     scan::Attachment,
 };
 use crate::{
     domain::{
-        attachment::{AttachmentKind, Original, Payload, encode},
+        attachment::{Original, Payload, encode},
         dialect::SlotContent,
         digest::Digest,
         note::OmitReason,
@@ -30,27 +29,26 @@ use crate::{
 /// One request downloads at most this many files at once.
 const MAX_FETCHES: usize = 8;
 
-pub(super) async fn fetch(
+/// Gives each task its image.
+pub(super) async fn fetch<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     profile: &Profile,
-    items: &mut [Item<'_>],
-) {
-    let mut downloads = Vec::new();
-    for item in items.iter_mut().filter(|item| item.kind == AttachmentKind::Image && item.original.is_none()) {
+    items: Vec<Item<'a, Progress<ImageTask>>>,
+) -> Vec<Item<'a, Progress<(ImageTask, Original)>>> {
+    let fetch_one = |mut item: Item<'a, ()>, task| async move {
         let provider_can_fetch = profile.remote_urls || matches!(item.slot().content, SlotContent::Hosted(_));
-        match item.outcome {
-            Outcome::ToRender(_) if provider_can_fetch => item.outcome = Outcome::Linked,
-            Outcome::ToRender(_) | Outcome::ToDescribe => downloads.push(async move {
-                match download_for(services, request, item.attachment).await {
-                    Ok(original) => item.original = Some(original),
-                    Err(reason) => item.outcome = Outcome::Omitted(reason),
-                }
-            }),
-            _ => {}
-        }
-    }
-    stream::iter(downloads).buffer_unordered(MAX_FETCHES).count().await;
+        let original = match (item.original.clone(), task) {
+            (Some(original), _) => original,
+            (None, ImageTask::Render(_)) if provider_can_fetch => return item.done(Outcome::Linked),
+            (None, _) => match Box::pin(download_for(services, request, item.attachment)).await {
+                Ok(original) => item.original.insert(original).clone(),
+                Err(reason) => return item.done(Outcome::Omitted(reason)),
+            },
+        };
+        item.pending((task, original))
+    };
+    advance(items, MAX_FETCHES, fetch_one).await
 }
 
 /// Downloads the file that `attachment` refers to. The convert stage also calls this, for documents.

@@ -1,10 +1,8 @@
-//! The inspect stage looks into each inline document, sound and video, and decides whether it goes out as a file.
+//! The inspect stage looks into an inline document, sound and video, and decides whether it goes out as a file.
 
-use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 
 use super::{
-    ScannedRequest,
     item::{Item, Outcome},
     select::ModelSupport,
 };
@@ -20,42 +18,33 @@ use crate::{
     services::{Services, render::Inspected},
 };
 
+/// Returns `None` if the file has to be converted.
 pub(super) async fn inspect(
     services: &Services,
-    request: &ScannedRequest<'_>,
+    dialect: Dialect,
     support: &ModelSupport<'_>,
-    items: &mut [Item<'_>],
-) {
-    let dialect = request.context.endpoint.dialect;
-    let mut jobs = Vec::new();
-    for item in items {
-        if let Outcome::ToInspect = item.outcome
-            && let Some(original) = item.original.clone()
-        {
-            jobs.push(async move {
-                item.outcome = if item.kind.is_document() {
-                    document_outcome(services, dialect, support, item, &original).await
-                } else {
-                    media_outcome(dialect, support, item, &original).await
-                };
-            });
-        }
+    item: &mut Item<'_, ()>,
+    original: &Original,
+) -> Option<Outcome> {
+    if item.kind.is_document() {
+        document_outcome(services, dialect, support, item, original).await
+    } else {
+        Some(media_outcome(dialect, support, item, original).await)
     }
-    stream::iter(jobs).buffer_unordered(services.renderer.pool().size()).count().await;
 }
 
 async fn document_outcome(
     services: &Services,
     dialect: Dialect,
     support: &ModelSupport<'_>,
-    item: &mut Item<'_>,
+    item: &mut Item<'_, ()>,
     original: &Original,
-) -> Outcome {
+) -> Option<Outcome> {
     let slot = item.slot();
     let part = (!matches!(slot.content, SlotContent::Token(_))).then(|| slot.part_type());
     let kept_unless_refused = |kind| {
         let can_stay = part.is_some_and(|part| support.files.can_stay_in(part, kind)) && !support.files.refuses(kind);
-        if can_stay { Outcome::File(None) } else { Outcome::ToConvert }
+        can_stay.then_some(Outcome::File(None))
     };
     // A provider that takes PDFs in a dialect's document part also takes plain text in it.
     if slot.is_plain_text() {
@@ -66,30 +55,35 @@ async fn document_outcome(
     };
     item.inspection = inspection.ok();
     if exceeds_a_request(item, base64.len(), support) {
-        return Outcome::ToConvert;
+        return None;
     }
 
     let payload = &original.payload;
     let is_well_encoded = dialect.takes_base64(base64_style) && slot.has_expected_prefix(payload);
     let document = SentDocument { inspection, kind: item.kind, label: payload.label(), part, is_well_encoded };
     let file = |mime: &str| Base64File { kind: item.kind, mime: mime.to_owned(), base64: base64.clone() };
-    match support.files.plan(document) {
-        FilePlan::Keep => Outcome::File(None),
-        FilePlan::Mend(mime) => Outcome::File(Some(FileEdit::InPlace(file(mime)))),
-        FilePlan::NewPart(mime) if dialect.can_carry(&file(mime)) => Outcome::File(Some(FileEdit::NewPart(file(mime)))),
-        FilePlan::NewPart(_) | FilePlan::Convert => Outcome::ToConvert,
-    }
+    Some(Outcome::File(match support.files.plan(document) {
+        FilePlan::Keep => None,
+        FilePlan::Mend(mime) => Some(FileEdit::InPlace(file(mime))),
+        FilePlan::NewPart(mime) if dialect.can_carry(&file(mime)) => Some(FileEdit::NewPart(file(mime))),
+        FilePlan::NewPart(_) | FilePlan::Convert => return None,
+    }))
 }
 
 /// Whether the document is over a limit on whole requests by itself. Converting it at once spares the others.
-fn exceeds_a_request(item: &Item<'_>, base64_len: usize, support: &ModelSupport<'_>) -> bool {
+fn exceeds_a_request(item: &Item<'_, ()>, base64_len: usize, support: &ModelSupport<'_>) -> bool {
     let profile = support.profile;
     base64_len > profile.max_request_bytes
         || (support.files.rules.pages_count_as_images && item.pages() > profile.max_images)
 }
 
 /// Sound and video are never converted. They are written anew only if they are in the wrong part or labelled as an image.
-async fn media_outcome(dialect: Dialect, support: &ModelSupport<'_>, item: &Item<'_>, original: &Original) -> Outcome {
+async fn media_outcome(
+    dialect: Dialect,
+    support: &ModelSupport<'_>,
+    item: &Item<'_, ()>,
+    original: &Original,
+) -> Outcome {
     let payload = original.payload.clone();
     let part = item.slot().part_type();
     let can_stay = support.files.can_stay_in(part, item.kind);

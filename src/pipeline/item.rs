@@ -1,13 +1,15 @@
 //! One attachment, and what the stages have decided about it so far.
 
+use futures_util::{FutureExt, StreamExt, stream};
+
 use super::scan::Attachment;
 use crate::{
     domain::{
         attachment::{AttachmentKind, Base64Image, ImageInfo, Original},
         dialect::{Edit, FileEdit, Slot},
         digest::{Digest, Handle},
-        document::{DocumentType, Inspection},
-        note::{OmitReason, Section},
+        document::Inspection,
+        note::OmitReason,
         policy::{SlotNeeds, screenshots::Coordinates},
         report::Verdict,
         warning::Warning,
@@ -15,8 +17,9 @@ use crate::{
     services::render::Rendered,
 };
 
-pub(super) struct Item<'a> {
-    /// The image of a page shares this with its document.
+/// `Stage` says what may still have to be done. Only an item with an [`Outcome`] can be written.
+pub(super) struct Item<'a, Stage = Outcome> {
+    /// The image of a section shares this with its file.
     pub attachment: &'a Attachment<'a>,
     /// The id of the attachment, or of the page.
     pub id: Digest,
@@ -29,7 +32,7 @@ pub(super) struct Item<'a> {
     pub untiled_for_limit: bool,
     /// The file itself. It is `None` for a URL or file id, unless the fetch stage has downloaded it.
     pub original: Option<Original>,
-    pub outcome: Outcome,
+    pub outcome: Stage,
     /// The change to the body. The edit stage derives it and the verdict from the final outcome.
     pub edit: Edit,
     pub verdict: Verdict,
@@ -38,21 +41,37 @@ pub(super) struct Item<'a> {
     pub warnings: Vec<Warning>,
 }
 
+/// The tasks become fewer from stage to stage, and their type shows which are left.
+pub(super) enum Progress<Task> {
+    Pending(Task),
+    Done(Outcome),
+}
+
+/// What the select stage can ask for.
+pub(super) enum Task {
+    /// Decide whether this document, sound or video goes out as a file.
+    Inspect(Original),
+    /// Make sections of this file.
+    Convert,
+    Image(ImageTask),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum ImageTask {
+    Render(SlotNeeds),
+    Describe,
+}
+
+/// The last task, which is to find the text for this image.
+pub(super) struct Describe(pub Original);
+
 pub(super) enum Outcome {
-    /// The inspect stage has yet to decide whether this document, sound or video goes out as a file.
-    ToInspect,
-    /// The convert stage has yet to make text of this document.
-    ToConvert,
-    /// The render stage has yet to make the images.
-    ToRender(SlotNeeds),
-    /// The describe stage has yet to find the text.
-    ToDescribe,
     /// The model gets the original, or new images made from it.
     Rendered(ImageInfo, Rendered),
     /// The provider gets the document, sound or video itself, either as the client wrote it or with this edit.
     File(Option<FileEdit>),
-    /// The model gets the document's text. The images of its pages are the items that follow.
-    Converted(DocumentText),
+    /// The model gets sections in place of the file. Their images are the items that follow.
+    Converted(Converted),
     /// The URL or file id stays in the request, and the provider resolves it.
     Linked,
     /// The model gets a vision model's description.
@@ -65,15 +84,47 @@ pub(super) enum Outcome {
     Omitted(OmitReason),
 }
 
-pub(super) struct DocumentText {
+/// What a file of any kind becomes if the target does not take it.
+pub(super) struct Converted {
     pub sections: Vec<Section>,
-    pub document_type: DocumentType,
+    pub media_type: &'static str,
     pub pages: u32,
     pub pages_sent: u32,
 }
 
-impl<'a> Item<'a> {
-    /// The select stage replaces the outcome.
+pub(super) enum Section {
+    Text(String),
+    Image { caption: String },
+}
+
+/// Runs a stage on each pending item, with at most `limit` at once, and keeps their order.
+pub(super) async fn advance<'a, Task, Next, F>(
+    items: Vec<Item<'a, Progress<Task>>>,
+    limit: usize,
+    stage: impl Fn(Item<'a, ()>, Task) -> F,
+) -> Vec<Item<'a, Progress<Next>>>
+where
+    F: Future<Output = Item<'a, Progress<Next>>>,
+{
+    let mut advanced = Vec::with_capacity(items.len());
+    let mut pending = Vec::new();
+    for (index, item) in items.into_iter().enumerate() {
+        match item.split() {
+            (item, Progress::Done(outcome)) => advanced.push(Some(item.done(outcome))),
+            (item, Progress::Pending(task)) => {
+                advanced.push(None);
+                pending.push(stage(item, task).map(move |item| (index, item)));
+            }
+        }
+    }
+    let mut running = stream::iter(pending).buffer_unordered(limit);
+    while let Some((index, item)) = running.next().await {
+        advanced[index] = Some(item);
+    }
+    advanced.into_iter().flatten().collect()
+}
+
+impl<'a> Item<'a, ()> {
     pub fn new(attachment: &'a Attachment<'a>) -> Self {
         Self {
             attachment,
@@ -83,7 +134,7 @@ impl<'a> Item<'a> {
             converted_for_limit: false,
             untiled_for_limit: false,
             original: attachment.original.clone(),
-            outcome: Outcome::ToInspect,
+            outcome: (),
             edit: Edit::default(),
             verdict: Verdict::Untouched,
             drawn_note: None,
@@ -91,13 +142,48 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// The item for the image of a page of this document.
-    pub fn page(&self, number: u32) -> Self {
-        let original = self.original.as_ref().map(|document| document.page(number));
-        let id = original.as_ref().map_or(self.id, |page| page.digest);
-        Self { id, kind: AttachmentKind::Image, original, ..Self::new(self.attachment) }
+    /// The item for the image of one of this file's sections.
+    pub fn section_image(&self, image: Original) -> Self {
+        Self { id: image.digest, kind: AttachmentKind::Image, original: Some(image), ..Self::new(self.attachment) }
     }
 
+    pub fn with<Stage>(self, outcome: Stage) -> Item<'a, Stage> {
+        self.replace(outcome).0
+    }
+
+    pub fn done<Task>(self, outcome: Outcome) -> Item<'a, Progress<Task>> {
+        self.with(Progress::Done(outcome))
+    }
+
+    pub fn pending<Task>(self, task: Task) -> Item<'a, Progress<Task>> {
+        self.with(Progress::Pending(task))
+    }
+}
+
+impl<'a, Stage> Item<'a, Stage> {
+    pub fn split(self) -> (Item<'a, ()>, Stage) {
+        self.replace(())
+    }
+
+    fn replace<Next>(self, outcome: Next) -> (Item<'a, Next>, Stage) {
+        let item = Item {
+            attachment: self.attachment,
+            id: self.id,
+            kind: self.kind,
+            inspection: self.inspection,
+            converted_for_limit: self.converted_for_limit,
+            untiled_for_limit: self.untiled_for_limit,
+            original: self.original,
+            outcome,
+            edit: self.edit,
+            verdict: self.verdict,
+            drawn_note: self.drawn_note,
+            warnings: self.warnings,
+        };
+        (item, self.outcome)
+    }
+
+    /// Whether this is the image of a section of a converted file.
     pub fn is_page(&self) -> bool {
         self.kind != self.attachment.kind
     }
@@ -135,6 +221,32 @@ impl<'a> Item<'a> {
     pub fn handle(&self) -> Handle {
         let handle = self.original.as_ref().map_or(self.id, |original| original.digest).handle();
         if self.kind == AttachmentKind::Image { handle } else { handle.for_document() }
+    }
+}
+
+impl<Task> Progress<Task> {
+    pub fn done(&self) -> Option<&Outcome> {
+        match self {
+            Self::Pending(_) => None,
+            Self::Done(outcome) => Some(outcome),
+        }
+    }
+
+    pub fn images(&self) -> &[Base64Image] {
+        self.done().map_or(&[], Outcome::images)
+    }
+
+    pub fn is_attachment(&self) -> bool {
+        self.done().is_some_and(Outcome::is_attachment)
+    }
+}
+
+impl Converted {
+    pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.sections.iter().filter_map(|section| match section {
+            Section::Text(text) => Some(text.as_str()),
+            Section::Image { .. } => None,
+        })
     }
 }
 

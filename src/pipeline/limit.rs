@@ -3,7 +3,7 @@
 
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{Describe, ImageTask, Item, Outcome, Progress, Task},
     select::ModelSupport,
 };
 use crate::domain::{
@@ -24,24 +24,20 @@ const NOTE_BYTES: usize = 384;
 /// An upper estimate of a note that is drawn as an image.
 const NOTE_IMAGE_BYTES: usize = 16 << 10;
 
-#[derive(PartialEq, Eq)]
-pub(super) enum LimitResult {
-    Met,
-    /// An item has been sent back to an earlier stage, after which the limits have to be applied again.
-    ItemToRedo,
-}
+/// An item for which nothing is left to do but a description.
+type Rendered<'a> = Item<'a, Progress<Describe>>;
 
 /// Applies `replay_recent_images`. This runs before the render stage, so that no dropped image is rendered.
 /// Images that are to be described are kept, because a description is small.
-pub(super) fn drop_beyond_replay(request: &ScannedRequest<'_>, items: &mut [Item<'_>]) {
+pub(super) fn drop_beyond_replay(request: &ScannedRequest<'_>, items: &mut [Item<'_, Progress<ImageTask>>]) {
     let Some(keep) = request.model_settings.vision.replay_recent_images else { return };
     if !request.context.whole_history {
         return;
     }
     let cut = replay_cut(items.iter().filter(|item| item.kind == AttachmentKind::Image).count(), keep as usize);
     for item in items.iter_mut().filter(|item| item.kind == AttachmentKind::Image).take(cut) {
-        if !item.attachment.in_current_turn && matches!(item.outcome, Outcome::ToRender(_)) {
-            item.outcome = Outcome::Omitted(OmitReason::Dropped);
+        if !item.attachment.in_current_turn && matches!(item.outcome, Progress::Pending(ImageTask::Render(_))) {
+            item.outcome = Progress::Done(Outcome::Omitted(OmitReason::Dropped));
         }
     }
 }
@@ -51,47 +47,49 @@ pub(super) fn drop_beyond_replay(request: &ScannedRequest<'_>, items: &mut [Item
 /// Documents are converted one at a time, oldest first, and only then is anything dropped. A converted document
 /// keeps its weight, as a dropped image does. Otherwise the total would fall, and an older attachment could come back
 /// and break the prompt cache.
+///
+/// Returns the index of an item that has to go back to an earlier stage first, with its task there.
 pub(super) fn apply_provider_limits(
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
-    items: &mut [Item<'_>],
-) -> LimitResult {
+    items: &mut [Rendered<'_>],
+) -> Option<(usize, Task)> {
     let mut over = over_count_limit(support, items);
     over.extend(over_size_limit(request, support, items));
     over.extend(over_document_limits(support, items));
 
-    let can_be_converted = |item: &Item<'_>| item.kind.is_document() && matches!(item.outcome, Outcome::File(_));
+    let can_be_converted =
+        |item: &Rendered<'_>| item.kind.is_document() && matches!(item.outcome.done(), Some(Outcome::File(_)));
     if let Some(oldest) = over.iter().copied().filter(|&index| can_be_converted(&items[index])).min() {
-        items[oldest].outcome = Outcome::ToConvert;
         items[oldest].converted_for_limit = true;
-        return LimitResult::ItemToRedo;
+        return Some((oldest, Task::Convert));
     }
     // Tiles are pixgate's own doing, so they must not cost the current turn an image.
-    let is_tiled = |item: &&mut Item<'_>| {
+    let is_tiled = |item: &Rendered<'_>| {
         item.attachment.in_current_turn && item.outcome.images().len() > 1 && !item.untiled_for_limit
     };
     if over.iter().any(|&index| items[index].attachment.in_current_turn)
-        && let Some(tiled) = items.iter_mut().find(is_tiled)
+        && let Some(tiled) = items.iter().position(is_tiled)
     {
-        tiled.untiled_for_limit = true;
-        tiled.outcome = Outcome::ToRender(SlotNeeds { single: true, ..SlotNeeds::default() });
-        return LimitResult::ItemToRedo;
+        items[tiled].untiled_for_limit = true;
+        return Some((tiled, Task::Image(ImageTask::Render(SlotNeeds { single: true, ..SlotNeeds::default() }))));
     }
     for index in over {
         if !items[index].converted_for_limit {
-            items[index].outcome = items[index].dropped();
+            items[index].outcome = Progress::Done(items[index].dropped());
         }
     }
-    LimitResult::Met
+    None
 }
 
 /// The indices of the items that are beyond `max_images`.
-fn over_count_limit(support: &ModelSupport<'_>, items: &[Item<'_>]) -> Vec<usize> {
+fn over_count_limit(support: &ModelSupport<'_>, items: &[Rendered<'_>]) -> Vec<usize> {
     // A slot that must hold an image gets an image of its note, so dropping its image does not lower the count.
-    let is_fixed = |item: &Item<'_>| item.slot().must_stay_an_image();
-    let count = |item: &Item<'_>| {
+    let is_fixed = |item: &Rendered<'_>| item.slot().must_stay_an_image();
+    let count = |item: &Rendered<'_>| {
         // Images that `replay_recent_images` dropped still count, so that the total never falls.
-        let was_dropped = item.converted_for_limit || matches!(item.outcome, Outcome::Omitted(OmitReason::Dropped));
+        let was_dropped =
+            item.converted_for_limit || matches!(item.outcome.done(), Some(Outcome::Omitted(OmitReason::Dropped)));
         if is_fixed(item) || !(item.outcome.is_attachment() || was_dropped) {
             return 0;
         }
@@ -107,7 +105,7 @@ fn over_count_limit(support: &ModelSupport<'_>, items: &[Item<'_>]) -> Vec<usize
 }
 
 /// The indices of the items that are beyond the provider's limit on the size of a request.
-fn over_size_limit(request: &ScannedRequest<'_>, support: &ModelSupport<'_>, items: &[Item<'_>]) -> Vec<usize> {
+fn over_size_limit(request: &ScannedRequest<'_>, support: &ModelSupport<'_>, items: &[Rendered<'_>]) -> Vec<usize> {
     let limit = support.profile.max_request_bytes;
     // This is the size that the request would have if every attachment became a note.
     let mut fixed_bytes = request.json.text().len();
@@ -115,16 +113,14 @@ fn over_size_limit(request: &ScannedRequest<'_>, support: &ModelSupport<'_>, ite
         if !item.is_page() {
             fixed_bytes = fixed_bytes.saturating_sub(bytes_in_body(item.slot()));
         }
-        fixed_bytes += match &item.outcome {
+        fixed_bytes += match item.outcome.done() {
             // The eighth is for JSON's escapes.
-            Outcome::Converted(text) => {
-                text.sections.iter().map(|section| section.text.len() * 9 / 8 + PART_BYTES).sum()
-            }
+            Some(Outcome::Converted(converted)) => converted.texts().map(|text| text.len() * 9 / 8 + PART_BYTES).sum(),
             _ if item.slot().must_stay_an_image() => NOTE_IMAGE_BYTES,
             _ => NOTE_BYTES,
         };
     }
-    let bytes = |item: &Item<'_>| {
+    let bytes = |item: &Rendered<'_>| {
         if counts_as_file(item) {
             return item.base64_len();
         }
@@ -141,12 +137,12 @@ fn over_size_limit(request: &ScannedRequest<'_>, support: &ModelSupport<'_>, ite
 }
 
 /// The indices of the documents that are beyond the provider's limits on all documents together.
-fn over_document_limits(support: &ModelSupport<'_>, items: &[Item<'_>]) -> Vec<usize> {
-    let is_counted = |item: &Item<'_>| item.kind.is_document() && counts_as_file(item);
+fn over_document_limits(support: &ModelSupport<'_>, items: &[Rendered<'_>]) -> Vec<usize> {
+    let is_counted = |item: &Rendered<'_>| item.kind.is_document() && counts_as_file(item);
     if !items.iter().any(is_counted) {
         return Vec::new();
     }
-    let over = |limit: Option<usize>, weigh: fn(&Item<'_>) -> usize| {
+    let over = |limit: Option<usize>, weigh: fn(&Rendered<'_>) -> usize| {
         let weights = weights(items, |item| if is_counted(item) { weigh(item) } else { 0 });
         limit_cut(&weights, 0, limit.unwrap_or(usize::MAX))
     };
@@ -159,12 +155,12 @@ fn over_document_limits(support: &ModelSupport<'_>, items: &[Item<'_>]) -> Vec<u
     .concat()
 }
 
-fn counts_as_file(item: &Item<'_>) -> bool {
-    item.converted_for_limit || matches!(item.outcome, Outcome::File(_))
+fn counts_as_file(item: &Rendered<'_>) -> bool {
+    item.converted_for_limit || matches!(item.outcome.done(), Some(Outcome::File(_)))
 }
 
-fn weights(items: &[Item<'_>], weigh: impl Fn(&Item<'_>) -> usize) -> Vec<Weight> {
-    let weight = |item: &Item<'_>| Weight {
+fn weights(items: &[Rendered<'_>], weigh: impl Fn(&Rendered<'_>) -> usize) -> Vec<Weight> {
+    let weight = |item: &Rendered<'_>| Weight {
         weight: weigh(item),
         in_current_turn: item.attachment.in_current_turn,
         user_turn: item.slot().user_turn(),
@@ -182,7 +178,7 @@ fn bytes_in_body(slot: &Slot<'_>) -> usize {
 
 /// Applies `max_calls_per_image`, and removes a `vision_analyze` result that repeats an image of the same turn.
 /// Only the images that the other limits have left are counted.
-pub(super) fn drop_repeats(request: &ScannedRequest<'_>, items: &mut [Item<'_>]) {
+pub(super) fn drop_repeats(request: &ScannedRequest<'_>, items: &mut [Rendered<'_>]) {
     let limit = if request.context.whole_history {
         request.model_settings.vision.calls_per_image(request.context.subagent)
     } else {
@@ -191,7 +187,7 @@ pub(super) fn drop_repeats(request: &ScannedRequest<'_>, items: &mut [Item<'_>])
     let mut repeats = Repeats::new(limit);
     // One `vision_analyze` result may be several tiles in a row. They count once, and all get the same decision.
     let mut previous_tile: Option<(&Slot<'_>, Option<Repeat>)> = None;
-    let is_left = |item: &Item<'_>| item.outcome.is_attachment() || matches!(item.outcome, Outcome::ToDescribe);
+    let is_left = |item: &Rendered<'_>| item.outcome.is_attachment() || item.outcome.done().is_none();
     for item in items.iter_mut().filter(|item| item.kind == AttachmentKind::Image && is_left(item)) {
         let slot = item.slot();
         let repeat = match previous_tile {
@@ -206,11 +202,12 @@ pub(super) fn drop_repeats(request: &ScannedRequest<'_>, items: &mut [Item<'_>])
                 repeat
             }
         };
-        match repeat {
-            Some(Repeat::InThisTurn) => item.outcome = Outcome::Omitted(OmitReason::AlreadyShown),
-            Some(Repeat::OverLimit(limit)) => item.outcome = Outcome::Omitted(OmitReason::Repeated(limit)),
-            None => {}
-        }
+        let reason = match repeat {
+            Some(Repeat::InThisTurn) => OmitReason::AlreadyShown,
+            Some(Repeat::OverLimit(limit)) => OmitReason::Repeated(limit),
+            None => continue,
+        };
+        item.outcome = Progress::Done(Outcome::Omitted(reason));
     }
 }
 
@@ -222,7 +219,7 @@ fn analyze_marker(slot: &Slot<'_>) -> Option<AnalyzeMarker> {
     AnalyzeMarker::find(&slot.preceding_text()?)
 }
 
-fn occurrence(item: &Item<'_>, marker: Option<AnalyzeMarker>) -> Occurrence {
+fn occurrence(item: &Rendered<'_>, marker: Option<AnalyzeMarker>) -> Occurrence {
     let slot = item.slot();
     Occurrence {
         of: marker.map_or_else(|| item.handle(), |marker| marker.of),

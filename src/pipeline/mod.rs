@@ -1,7 +1,7 @@
 //! Rewrites one request, whether it came by HTTP, by WebSocket or from a file.
 //!
 //! [`scan`] finds the attachments once. [`rewrite`] then passes them through the other stages, each of which is a file
-//! in this folder. A stage reads and updates the [`Outcome`](item::Outcome) of each [`Item`].
+//! in this folder. The type of each stage's [`Item`]s shows which tasks are left, so the stages cannot run out of order.
 //!
 //! `item` and `kind` hold what the stages share, `batch` runs them for each request of a batch, and `sent` and `probe`
 //! serve recovery.
@@ -28,7 +28,10 @@ mod splice;
 pub use batch::rewrite_batch;
 pub use scan::{RequestContext, ScannedRequest, model_name, scan};
 
-use self::{item::Item, limit::LimitResult};
+use self::{
+    item::{Describe, ImageTask, Item, Progress, Task},
+    select::ModelSupport,
+};
 use crate::{
     domain::{
         json::Chunks,
@@ -64,21 +67,14 @@ pub async fn rewrite<'a>(services: &Services, request: &'a ScannedRequest<'a>, l
 
     let support = select::model_support(services, request, &profile, lesson).await;
 
-    let mut items: Vec<Item<'_>> = select::select(request, &support);
-    inspect::inspect(services, request, &support, &mut items).await;
+    let mut items = prepare(services, request, &support, select::select(request, &support)).await;
     // A document that is over a limit becomes text and images, which count towards the limits in turn.
-    loop {
-        convert::convert(services, request, &support, &mut items).await;
-        limit::drop_beyond_replay(request, &mut items);
-        fetch::fetch(services, request, &profile, &mut items).await;
-        render::render(services, request, &profile, &mut items).await;
-        if limit::apply_provider_limits(request, &support, &mut items) == LimitResult::Met {
-            break;
-        }
+    while let Some((index, task)) = limit::apply_provider_limits(request, &support, &mut items) {
+        items = Box::pin(prepare(services, request, &support, reopen(items, index, task))).await;
     }
     keep::keep_originals(services, request, &items);
     limit::drop_repeats(request, &mut items);
-    describe::describe(services, request, lesson, &mut items).await;
+    let mut items = describe::describe(services, request, lesson, items).await;
     edit::choose_edits(request, &support, &mut items);
     edit::draw_notes(services, &mut items).await;
     let body = splice::splice(request, lesson, &items);
@@ -91,4 +87,30 @@ pub async fn rewrite<'a>(services: &Services, request: &'a ScannedRequest<'a>, l
         request,
         items,
     }
+}
+
+/// Does every task but the descriptions, which cost money and so wait until the limits have dropped what they must.
+async fn prepare<'a>(
+    services: &Services,
+    request: &ScannedRequest<'_>,
+    support: &ModelSupport<'_>,
+    items: Vec<Item<'a, Progress<Task>>>,
+) -> Vec<Item<'a, Progress<Describe>>> {
+    let mut items = convert::convert(services, request, support, items).await;
+    limit::drop_beyond_replay(request, &mut items);
+    let items = fetch::fetch(services, request, support.profile, items).await;
+    render::render(services, request, support.profile, items).await
+}
+
+/// Gives the item at `index` a new task.
+fn reopen(items: Vec<Item<'_, Progress<Describe>>>, index: usize, task: Task) -> Vec<Item<'_, Progress<Task>>> {
+    let mut reopened = Vec::with_capacity(items.len());
+    for item in items {
+        reopened.push(match item.split() {
+            (item, Progress::Done(outcome)) => item.done(outcome),
+            (item, Progress::Pending(_)) => item.pending(Task::Image(ImageTask::Describe)),
+        });
+    }
+    reopened[index].outcome = Progress::Pending(task);
+    reopened
 }

@@ -1,10 +1,8 @@
 //! The render stage makes each image acceptable to the provider and fits it to the budget.
 
-use futures_util::{StreamExt, stream};
-
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{Describe, ImageTask, Item, Outcome, Progress, advance},
 };
 use crate::{
     domain::{
@@ -16,25 +14,19 @@ use crate::{
     services::{Services, render::Rendered},
 };
 
-pub(super) async fn render(
+pub(super) async fn render<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     profile: &Profile,
-    items: &mut [Item<'_>],
-) {
-    let mut jobs = Vec::new();
-    for Item { original, outcome, .. } in items {
-        if let Some(original) = original
-            && let Outcome::ToRender(needs) = *outcome
-        {
-            jobs.push(async move {
-                let recipe = policy::recipe(&request.model_settings.vision, profile, needs);
-                *outcome = outcome_of(services.renderer.render(original, &recipe).await, original);
-            });
-        }
-    }
+    items: Vec<Item<'a, Progress<(ImageTask, Original)>>>,
+) -> Vec<Item<'a, Progress<Describe>>> {
+    let render_one = |item: Item<'a, ()>, (task, original)| async move {
+        let ImageTask::Render(needs) = task else { return item.pending(Describe(original)) };
+        let recipe = policy::recipe(&request.model_settings.vision, profile, needs);
+        item.done(outcome_of(services.renderer.render(&original, &recipe).await, &original))
+    };
     // A request runs no more jobs at once than there are workers, so a long history does not starve other requests.
-    stream::iter(jobs).buffer_unordered(services.renderer.pool().size()).count().await;
+    advance(items, services.renderer.pool().size(), render_one).await
 }
 
 fn outcome_of(rendered: Option<Rendered>, original: &Original) -> Outcome {

@@ -86,9 +86,9 @@ fn file_report(item: &Item<'_>) -> FileReport {
     };
     match &item.outcome {
         Outcome::Converted(text) => {
-            let texts = text.sections.iter().map(|section| section.text.as_str());
+            let texts = text.texts();
             let characters = texts.clone().flat_map(|text| text.chars().chain(['\n']));
-            report.media_type = Some(text.document_type.mime().to_owned());
+            report.media_type = Some(text.media_type.to_owned());
             report.pages = Some(text.pages);
             report.pages_sent = Some(text.pages_sent);
             report.text = Some(characters.take(MAX_TEXT_CHARS).collect::<String>().into());

@@ -2,7 +2,7 @@
 
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{ImageTask, Item, Outcome, Progress, Task},
 };
 use crate::{
     domain::{
@@ -60,63 +60,63 @@ pub(super) async fn model_support<'a>(
     }
 }
 
-pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport<'_>) -> Vec<Item<'a>> {
-    request.attachments.iter().map(|attachment| with_first_outcome(Item::new(attachment), request, support)).collect()
-}
-
-/// The convert stage also calls this, for the images of a document's pages.
-pub(super) fn with_first_outcome<'a>(
-    mut item: Item<'a>,
-    request: &ScannedRequest<'_>,
-    support: &ModelSupport<'_>,
-) -> Item<'a> {
-    item.outcome = match support.lesson.workaround(&item.id) {
-        // This comes before all else, because a description or a conversion would be a way around the content filter.
-        Some(Workaround::Withhold) => Outcome::Omitted(OmitReason::Policy),
-        workaround if item.kind == AttachmentKind::Image => image_outcome(&item, workaround, request, support),
-        workaround => file_outcome(&item, workaround, support),
+pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport<'_>) -> Vec<Item<'a, Progress<Task>>> {
+    let first_task = |item: Item<'a, ()>| match support.lesson.workaround(&item.id) {
+        // This comes before all else, because a conversion would be a way around the content filter.
+        Some(Workaround::Withhold) => item.done(Outcome::Omitted(OmitReason::Policy)),
+        _ if item.kind == AttachmentKind::Image => match image_task(&item, request, support) {
+            Progress::Pending(task) => item.pending(Task::Image(task)),
+            Progress::Done(outcome) => item.done(outcome),
+        },
+        workaround => {
+            let task = file_task(&item, workaround, support);
+            item.with(task)
+        }
     };
-    item
+    request.attachments.iter().map(Item::new).map(first_task).collect()
 }
 
-fn image_outcome(
-    item: &Item<'_>,
-    workaround: Option<Workaround>,
+/// The convert stage also calls this, for the images of a file's sections.
+pub(super) fn image_task(
+    item: &Item<'_, ()>,
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
-) -> Outcome {
-    match workaround {
-        _ if !support.sees => Outcome::ToDescribe,
-        Some(Workaround::Describe) if request.model_settings.sees().is_none() => Outcome::ToDescribe,
-        Some(Workaround::Drop) => item.dropped(),
-        Some(Workaround::Omit) => refused(item),
-        workaround => Outcome::ToRender(SlotNeeds {
+) -> Progress<ImageTask> {
+    match support.lesson.workaround(&item.id) {
+        // A description would be a way around the content filter too.
+        Some(Workaround::Withhold) => Progress::Done(Outcome::Omitted(OmitReason::Policy)),
+        _ if !support.sees => Progress::Pending(ImageTask::Describe),
+        Some(Workaround::Describe) if request.model_settings.sees().is_none() => Progress::Pending(ImageTask::Describe),
+        Some(Workaround::Drop) => Progress::Done(item.dropped()),
+        Some(Workaround::Omit) => Progress::Done(refused(item)),
+        workaround => Progress::Pending(ImageTask::Render(SlotNeeds {
             keep_dimensions: item.coordinates() == Coordinates::Pixels,
             single: !item.slot().takes_several_parts()
                 || item.coordinates() == Coordinates::Grid
                 || workaround == Some(Workaround::Untile),
             reencode: workaround == Some(Workaround::Reencode),
-        }),
+        })),
     }
 }
 
-fn file_outcome(item: &Item<'_>, workaround: Option<Workaround>, support: &ModelSupport<'_>) -> Outcome {
-    let is_inline = item.original.is_some();
+fn file_task(item: &Item<'_, ()>, workaround: Option<Workaround>, support: &ModelSupport<'_>) -> Progress<Task> {
     let is_document = item.kind.is_document();
     let cannot_fetch = matches!(item.slot().content, SlotContent::Remote(_)) && !support.profile.remote_urls;
-    match workaround {
-        Some(Workaround::Reencode | Workaround::Drop | Workaround::Omit) if is_document && is_inline => {
-            Outcome::ToConvert
+    match (workaround, &item.original) {
+        (Some(Workaround::Reencode | Workaround::Drop | Workaround::Omit), Some(_)) if is_document => {
+            Progress::Pending(Task::Convert)
         }
-        Some(Workaround::Drop) => item.dropped(),
-        Some(Workaround::Omit) => refused(item),
-        _ if !is_document && support.files.refuses(item.kind) => Outcome::Omitted(OmitReason::KindNotTaken),
-        _ if is_inline => Outcome::ToInspect,
-        _ if is_document && (cannot_fetch || support.files.refuses(item.kind)) => Outcome::ToConvert,
-        _ => Outcome::Linked,
+        (Some(Workaround::Drop), _) => Progress::Done(item.dropped()),
+        (Some(Workaround::Omit), _) => Progress::Done(refused(item)),
+        _ if !is_document && support.files.refuses(item.kind) => {
+            Progress::Done(Outcome::Omitted(OmitReason::KindNotTaken))
+        }
+        (_, Some(original)) => Progress::Pending(Task::Inspect(original.clone())),
+        _ if is_document && (cannot_fetch || support.files.refuses(item.kind)) => Progress::Pending(Task::Convert),
+        _ => Progress::Done(Outcome::Linked),
     }
 }
 
-fn refused(item: &Item<'_>) -> Outcome {
+fn refused(item: &Item<'_, ()>) -> Outcome {
     Outcome::Omitted(if item.original.is_some() { OmitReason::Refused } else { OmitReason::FetchFailed })
 }
