@@ -42,7 +42,7 @@ auxiliary:
     api_key: null
     api_key_env: null           # unset: the named provider's usual variable
     timeout: 45                 # for all of a request's descriptions together
-    max_images: 16              # new descriptions per request, newest first; older images get a lasting note
+    max_images: 24              # new descriptions per request, newest first; older images get a lasting note
 
 vision:
   embed_target_bytes: 262144    # per image as sent (base64 and its prefix); clamped to 64 KiB..4 MiB

@@ -161,7 +161,7 @@ impl Default for AuxiliaryVision {
             api_key_env: None,
             // Gemini CLI gives up after 60 s, so this leaves time for rendering and OCR.
             timeout: ConfigDuration::seconds(45),
-            max_images: 16,
+            max_images: 24,
         }
     }
 }

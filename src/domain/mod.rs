@@ -13,4 +13,5 @@ pub mod recovery;
 pub mod report;
 mod savings;
 pub mod stats;
+pub mod text_entry;
 pub mod warning;

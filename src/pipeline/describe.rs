@@ -7,7 +7,7 @@ use super::{
     item::{Describe, Item, Outcome, Progress},
 };
 use crate::{
-    domain::{note::OmitReason, policy::Mode, provider::Lesson},
+    domain::{dialect::Words, note::OmitReason, policy::Mode, provider::Lesson},
     services::{
         Services,
         describe::{ClientRequest, DescribeJob, ImageText},
@@ -46,12 +46,14 @@ fn jobs(items: &[Item<'_, Progress<Describe>>]) -> (Vec<usize>, Vec<DescribeJob>
     // If there are too many, the last jobs win. So the pages of a document are listed from its last to its first.
     let in_order = numbered.chunk_by(|_, (_, next)| next.is_page()).flat_map(|group| group.iter().rev());
     // A message can hold thousands of images, so its text is read only once.
-    let mut context_texts = HashMap::new();
+    let mut texts = HashMap::new();
+    let mut read = |words: Option<Words<'_>>| {
+        words.map(|words| texts.entry(words.offset()).or_insert_with(|| words.text()).clone()).unwrap_or_default()
+    };
     let job = |&(index, item): &(usize, &Item<'_, _>)| {
-        let Progress::Pending(Describe(original)) = &item.outcome else { return None };
-        let slot = item.slot();
-        let context_text = context_texts.entry(slot.context_offset()).or_insert_with(|| slot.context_text()).clone();
-        Some((index, DescribeJob { original: original.clone(), context_text }))
+        let Progress::Pending(Describe(subject)) = &item.outcome else { return None };
+        let (context_text, question) = (read(item.slot().own_words()), read(item.slot().question()));
+        Some((index, DescribeJob { subject: subject.clone(), context_text, question }))
     };
     in_order.filter_map(job).unzip()
 }

@@ -14,6 +14,7 @@ use crate::{
         policy::screenshots::Coordinates,
         provider::{Lesson, Workaround},
         report::Verdict,
+        text_entry::ModelText,
     },
     services::{Services, render::Rendered},
 };
@@ -67,7 +68,9 @@ fn replacement(item: &Item<'_>, dialect: Dialect) -> Option<(Verdict, Edit)> {
     let (verdict, text) = match &item.outcome {
         Outcome::Rendered(source, rendered) => return image_replacement(item, *source, rendered, dialect),
         Outcome::Linked | Outcome::File(_) | Outcome::Converted(_) => return None,
-        Outcome::Described(text) => (Verdict::Described, note::described(handle, text)),
+        Outcome::Described(ModelText { text, gaps }) => {
+            (Verdict::Described, note::described(handle, text, gaps.as_deref()))
+        }
         Outcome::OcrText(text) => (Verdict::Transcribed, note::recognized(handle, text)),
         Outcome::SvgText(text) => (Verdict::Transcribed, note::transcribed(handle, text)),
         // A tool's string that only looked like an image is ordinary text, so it stays.

@@ -16,10 +16,12 @@ use crate::{
         dialect::SlotContent,
         digest::Digest,
         note::OmitReason,
+        policy::SlotNeeds,
         provider::Profile,
     },
     services::{
         Services,
+        describe::Subject,
         http::{FetchError, Fetcher},
         store::{Namespace, Store},
     },
@@ -29,26 +31,44 @@ use crate::{
 /// One request downloads at most this many files at once.
 const MAX_FETCHES: usize = 8;
 
-/// Gives each task its image.
+/// An image's task, with the image.
+pub(super) enum Fetched {
+    Render(Original, SlotNeeds),
+    Describe(Subject),
+}
+
 pub(super) async fn fetch<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     profile: &Profile,
     items: Vec<Item<'a, Progress<ImageTask>>>,
-) -> Vec<Item<'a, Progress<(ImageTask, Original)>>> {
+) -> Vec<Item<'a, Progress<Fetched>>> {
     let fetch_one = |mut item: Item<'a, ()>, task| async move {
         let provider_can_fetch = profile.remote_urls || matches!(item.slot().content, SlotContent::Hosted(_));
         let original = match (item.original.clone(), task) {
             (Some(original), _) => original,
             (None, ImageTask::Render(_)) if provider_can_fetch => return item.done(Outcome::Linked),
+            (None, ImageTask::Describe) if let Some(url) = link_for_describer(request, &item) => {
+                return item.pending(Fetched::Describe(Subject::Link(url)));
+            }
             (None, _) => match Box::pin(download_for(services, request, item.attachment)).await {
                 Ok(original) => item.original.insert(original).clone(),
                 Err(reason) => return item.done(Outcome::Omitted(reason)),
             },
         };
-        item.pending((task, original))
+        item.pending(match task {
+            ImageTask::Render(needs) => Fetched::Render(original, needs),
+            ImageTask::Describe => Fetched::Describe(Subject::File(original)),
+        })
     };
     advance(items, MAX_FETCHES, fetch_one).await
+}
+
+/// A describer may fetch what pixgate is not allowed to.
+fn link_for_describer(request: &ScannedRequest<'_>, item: &Item<'_, ()>) -> Option<String> {
+    let SlotContent::Remote(url) = &item.slot().content else { return None };
+    let is_on_the_web = url.starts_with("https://") || url.starts_with("http://");
+    (is_on_the_web && !request.context.settings.fetcher.is_enabled()).then(|| url.to_string())
 }
 
 /// Downloads the file that `attachment` refers to. The convert stage also calls this, for documents.

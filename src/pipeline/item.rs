@@ -12,9 +12,10 @@ use crate::{
         note::OmitReason,
         policy::{SlotNeeds, screenshots::Coordinates},
         report::Verdict,
+        text_entry::ModelText,
         warning::Warning,
     },
-    services::render::Rendered,
+    services::{describe::Subject, render::Rendered},
 };
 
 /// `Stage` says what may still have to be done. Only an item with an [`Outcome`] can be written.
@@ -63,7 +64,7 @@ pub(super) enum ImageTask {
 }
 
 /// The last task, which is to find the text for this image.
-pub(super) struct Describe(pub Original);
+pub(super) struct Describe(pub Subject);
 
 pub(super) enum Outcome {
     /// The model gets the original, or new images made from it.
@@ -75,7 +76,7 @@ pub(super) enum Outcome {
     /// The URL or file id stays in the request, and the provider resolves it.
     Linked,
     /// The model gets a vision model's description.
-    Described(String),
+    Described(ModelText),
     /// The model gets the text that OCR found.
     OcrText(String),
     /// The model gets the text of an SVG that could not be drawn.

@@ -2,7 +2,8 @@
 
 use super::{
     ScannedRequest,
-    item::{Describe, ImageTask, Item, Outcome, Progress, advance},
+    fetch::Fetched,
+    item::{Describe, Item, Outcome, Progress, advance},
 };
 use crate::{
     domain::{
@@ -18,10 +19,13 @@ pub(super) async fn render<'a>(
     services: &Services,
     request: &ScannedRequest<'_>,
     profile: &Profile,
-    items: Vec<Item<'a, Progress<(ImageTask, Original)>>>,
+    items: Vec<Item<'a, Progress<Fetched>>>,
 ) -> Vec<Item<'a, Progress<Describe>>> {
-    let render_one = |item: Item<'a, ()>, (task, original)| async move {
-        let ImageTask::Render(needs) = task else { return item.pending(Describe(original)) };
+    let render_one = |item: Item<'a, ()>, task| async move {
+        let (original, needs) = match task {
+            Fetched::Render(original, needs) => (original, needs),
+            Fetched::Describe(subject) => return item.pending(Describe(subject)),
+        };
         let recipe = policy::recipe(&request.model_settings.vision, profile, needs);
         item.done(outcome_of(services.renderer.render(&original, &recipe).await, &original))
     };

@@ -46,6 +46,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         required_headers: &[("anthropic-version", "2023-06-01")],
         sdk_adds_version: true,
         batch: |root| root.get("requests").filter(|_| root.get("messages").is_none()),
+        link_part: Some(|url| json!({"type": "image", "source": {"type": "url", "url": url}})),
         ..Quirks::NONE
     },
 };

@@ -54,6 +54,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         has_system_attachments: true,
         legal_name: Some(legal_name),
         join_text_parts: Some(join_text_parts),
+        link_part: Some(|url| json!({"type": "image_url", "image_url": {"url": url}})),
         ..Quirks::NONE
     },
 };

@@ -1,6 +1,6 @@
 //! Collects the slots and turns that a dialect reports while it walks through a request.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, mem};
 
 use super::{
     calls::{Call, CallLog},
@@ -30,6 +30,9 @@ pub struct SlotFinder<'a> {
     /// The turn of the model's latest output.
     last_output: Option<usize>,
     last_user_turn: usize,
+    last_role: Role,
+    /// The content of the user's latest message.
+    question: Option<Value<'a>>,
     turns_understood: usize,
     computer_tools: Vec<&'a [u8]>,
 }
@@ -43,6 +46,8 @@ impl<'a> SlotFinder<'a> {
             calls: CallLog::default(),
             last_output: None,
             last_user_turn: 0,
+            last_role: Role::System,
+            question: None,
             turns_understood: 0,
             computer_tools: Vec::new(),
         }
@@ -65,9 +70,11 @@ impl<'a> SlotFinder<'a> {
         context_text: Option<Value<'a>>,
     ) -> MessageContext<'a> {
         self.turns_understood += 1;
+        let follows_result = mem::replace(&mut self.last_role, role) == Role::Tool;
+        let question = self.question.filter(|_| role == Role::Tool || (role == Role::User && follows_result));
         match role {
             Role::Model => self.last_output = Some(turn),
-            Role::User => self.last_user_turn = turn,
+            Role::User => (self.last_user_turn, self.question) = (turn, context_text),
             Role::System | Role::Tool => {}
         }
         MessageContext {
@@ -75,6 +82,7 @@ impl<'a> SlotFinder<'a> {
             user_turn: self.last_user_turn,
             role,
             context_text,
+            question,
             tool: None,
             result: None,
             computer_use: false,
@@ -141,6 +149,8 @@ impl<'a> SlotFinder<'a> {
         context: MessageContext<'a>,
     ) {
         let Some(((content, field), file)) = found else { return };
+        // Agents such as OpenCode put a tool's attachments into a user message of their own, which asks nothing new.
+        self.question = context.question.or(self.question);
         let slot = Slot { content, field, file, position, context };
         // A part is replaced as a whole, so a slot inside it cannot be edited too.
         while self.slots.pop_if(|earlier| slot.encloses(earlier)).is_some() {}

@@ -38,7 +38,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 pub use quirks::Quirks;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-pub use slot::{Role, Slot};
+pub use slot::{Role, Slot, Words};
 use terms::RemovedFields;
 pub use terms::{Purpose, Terms};
 pub use thinking::{DROP_BLOCK_BETA, drop_bound_thinking};

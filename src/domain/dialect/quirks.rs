@@ -1,5 +1,7 @@
 //! What only some dialects have. A dialect names the fields in which it differs from [`Quirks::NONE`].
 
+use serde_json::Value as Json;
+
 use crate::domain::json::{Patch, Value};
 
 pub struct Quirks {
@@ -18,6 +20,8 @@ pub struct Quirks {
     pub(super) detail_keys: &'static [&'static str],
     /// Whether the schema requires `detail`, so that servers that validate against it refuse a part without one.
     pub requires_detail: bool,
+    /// Writes a part for an image that the provider is to fetch.
+    pub link_part: Option<fn(url: &str) -> Json>,
     pub(super) takes_url_safe_base64: bool,
     /// Whether an attachment can be moved out of a system message, so that a probe may test that position.
     pub(super) has_system_attachments: bool,
@@ -41,6 +45,7 @@ impl Quirks {
         azure_route: None,
         detail_keys: &[],
         requires_detail: false,
+        link_part: None,
         takes_url_safe_base64: false,
         has_system_attachments: false,
         legal_name: None,

@@ -47,6 +47,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         detail_keys: &["detail"],
         requires_detail: true,
         legal_name: Some(chat::legal_name),
+        link_part: Some(|url| json!({"type": "input_image", "image_url": url, "detail": "auto"})),
         ..Quirks::NONE
     },
 };

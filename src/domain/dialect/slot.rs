@@ -34,6 +34,8 @@ pub(super) struct MessageContext<'a> {
     pub role: Role,
     /// The message's content or, in a tool result, the arguments of its call.
     pub context_text: Option<Value<'a>>,
+    /// The content of the user's message before the tool calls, in their results and in a message that follows those.
+    pub question: Option<Value<'a>>,
     /// The name of the tool, in a tool result.
     pub tool: Option<Value<'a>>,
     /// The index in the request's [`CallLog`](super::CallLog), in a tool result.
@@ -200,24 +202,14 @@ impl<'a> Slot<'a> {
         }
     }
 
-    /// Slots with the same offset have the same [`context_text`](Self::context_text).
-    pub fn context_offset(&self) -> Option<usize> {
-        Some(self.context.context_text?.span().start)
+    /// The text of the attachment's message, or the arguments of its tool call.
+    pub fn own_words(&self) -> Option<Words<'a>> {
+        self.context.context_text.map(Words)
     }
 
-    /// The text that came with the attachment: the end of its message, or of its tool call's arguments.
-    pub fn context_text(&self) -> String {
-        let context_text = match self.context.context_text {
-            None => return String::new(),
-            Some(parts) if parts.is_array() => {
-                // Claude Code adds reminders to the user's parts and changes them between turns, so they are left out.
-                let texts = parts.items().filter_map(|part| part.get("text")?.text());
-                texts.filter(|text| !text.starts_with("<system-reminder>")).collect::<Vec<_>>().join("\n").into()
-            }
-            Some(value) => value.text().unwrap_or_else(|| String::from_utf8_lossy(value.raw())),
-        };
-        let start = context_text.char_indices().rev().nth(MAX_CONTEXT_CHARS - 1).map_or(0, |(at, _)| at);
-        context_text[start..].to_owned()
+    /// The user's message that led to the tool call which returned the attachment.
+    pub fn question(&self) -> Option<Words<'a>> {
+        self.context.question.map(Words)
     }
 
     /// Whether the `data:` prefix and the declared type of `payload` are right for a file of `format`.
@@ -246,5 +238,29 @@ impl<'a> Slot<'a> {
 
     fn is_for_images(&self) -> bool {
         matches!(self.file.part_type, PartType::Image | PartType::Any)
+    }
+}
+
+/// Text that came with an attachment.
+#[derive(Clone, Copy)]
+pub struct Words<'a>(Value<'a>);
+
+impl Words<'_> {
+    /// Words with the same offset have the same text.
+    pub fn offset(self) -> usize {
+        self.0.span().start
+    }
+
+    /// Only the end of a long text is given.
+    pub fn text(self) -> String {
+        let text = if self.0.is_array() {
+            // Claude Code adds reminders to the user's parts and changes them between turns, so they are left out.
+            let texts = self.0.items().filter_map(|part| part.get("text")?.text());
+            texts.filter(|text| !text.starts_with("<system-reminder>")).collect::<Vec<_>>().join("\n").into()
+        } else {
+            self.0.text().unwrap_or_else(|| String::from_utf8_lossy(self.0.raw()))
+        };
+        let start = text.char_indices().rev().nth(MAX_CONTEXT_CHARS - 1).map_or(0, |(at, _)| at);
+        text[start..].to_owned()
     }
 }

@@ -139,7 +139,7 @@ impl Analyzer {
         let mut failure = None;
         if let Some(vision_model) = vision_model {
             match describer.answer(&vision_model, original, recipe, question).await {
-                Ok(answer) => return Ok(note::described(handle, &answer)),
+                Ok(answer) => return Ok(note::described(handle, &answer, None)),
                 Err(error) => {
                     warn!("{vision_model} could not describe {handle}: {error}");
                     failure = Some(error);

@@ -11,16 +11,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::warn;
 
 use super::{
-    ClientRequest, DescribeJob, Describer, DescriberSettings, ImageText,
-    backoff::ImageBackoff,
-    call::Candidates,
-    find_tesseract, ocr,
-    stored::{self, Entry, StoredText},
+    ClientRequest, DescribeJob, Describer, DescriberSettings, ImageText, Subject, backoff::ImageBackoff,
+    call::Candidates, find_tesseract, ocr, stored::Image,
 };
 use crate::{
     domain::{
         attachment::{Recipe, Rendition},
         note::OmitReason,
+        text_entry::{StoredText, TextEntry},
         warning::Warning,
     },
     services::store::Key,
@@ -42,8 +40,8 @@ struct Batch<'a> {
     deadline: Instant,
 }
 
-/// The texts that a batch has found, by description key. Copies of an image with the same words share one.
-type Texts = HashMap<Key, ImageText>;
+/// What a batch has found, by the key of each image. Copies of an image with the same words share one.
+type Found<T> = HashMap<Key, T>;
 
 impl Describer {
     /// Returns one text for each of `jobs`, which are ordered oldest first.
@@ -54,54 +52,67 @@ impl Describer {
         client: ClientRequest<'_>,
     ) -> Vec<ImageText> {
         let deadline = Instant::now() + settings.timeout;
-        let mut entries = self.load_entries(jobs, settings.max_images).await;
-        if entries.iter().any(|entry| entry.text.is_none()) {
+        let mut images = self.load(jobs, settings.max_images).await;
+        let mut replacements = Found::new();
+        if !images.iter().all(Image::is_settled) {
             let models = self.vision_models(settings, client).await;
             let candidates = Candidates::new(self, models, settings.credentials.is_none()).map(Arc::new);
-            Batch { describer: self, settings, candidates, deadline }.fill_in(&mut entries).await;
+            replacements =
+                Box::pin(Batch { describer: self, settings, candidates, deadline }.upgrade(&mut images)).await;
         }
-        entries.into_iter().map(|entry| entry.text.unwrap_or(ImageText::None(OmitReason::DescriberFailed))).collect()
+        let text = |image: Image<'_>| match replacements.get(&image.key) {
+            Some(replacement) if !image.is_settled() => replacement.clone(),
+            _ => image.into_text(),
+        };
+        images.into_iter().map(text).collect()
     }
 }
 
 impl Batch<'_> {
-    /// Fills in the texts that are `None`.
-    async fn fill_in(&self, entries: &mut [Entry<'_>]) {
-        // Stored OCR text is final only if there is no vision model that could do better.
+    /// Upgrades the entries that are not settled. Returns the texts that are not stored, such as the note for an image
+    /// that does not decode.
+    async fn upgrade(&self, images: &mut [Image<'_>]) -> Found<ImageText> {
+        let mut open: Vec<_> = images.iter_mut().filter(|image| !image.is_settled()).collect();
+        // OCR text is enough only if there is no vision model that could do better.
         if self.candidates.is_none() {
-            for entry in entries.iter_mut().filter(|entry| entry.text.is_none()) {
-                self.describer.record_failure(entry.job, |failures| failures.describer = Some(Warning::NoVisionModel));
-                entry.text = self.describer.load(entry.job.ocr_key()).await;
+            for image in &open {
+                self.describer.record_failure(image.job, |failures| failures.describer = Some(Warning::NoVisionModel));
             }
+            open.retain(|image| !image.has_ocr_text());
         }
 
-        let mut texts = Texts::new();
-        let chosen = self.choose(entries, &mut texts).await;
-        let chosen_keys: HashSet<_> = chosen.iter().map(|entry| entry.description_key).collect();
+        let mut replacements = Found::new();
+        let chosen = self.choose(&open, &mut replacements).await;
+        let chosen_keys: HashSet<_> = chosen.iter().map(|image| image.key).collect();
         let described = self.describe_chosen(chosen).await;
-        let is_working = chosen_keys.is_empty() || described.values().any(|text| self.is_final(text));
-        texts.extend(described);
+        let only_has_ocr = self.candidates.is_none() && self.settings.credentials.is_none();
+        let is_working = chosen_keys.is_empty() || described.values().any(|entry| only_has_ocr || entry.is_final());
 
         let mut settling = Vec::new();
-        for entry in entries.iter_mut().filter(|entry| entry.text.is_none()) {
-            entry.text = texts.get(&entry.description_key).cloned();
-            if entry.text.is_none() {
-                let may_skip = is_working && !chosen_keys.contains(&entry.description_key);
-                settling.push(async move { entry.text = self.stand_in(entry, may_skip).await });
+        for image in open.into_iter().filter(|image| !replacements.contains_key(&image.key)) {
+            match described.get(&image.key) {
+                Some(entry) => image.entry.clone_from(entry),
+                // An image keeps the stand-in that it has had so far.
+                None if image.entry.text.is_some() => {}
+                None => {
+                    let may_skip = is_working && !chosen_keys.contains(&image.key);
+                    settling.push(self.give_note(image, may_skip));
+                }
             }
         }
         join_all(settling).await;
+        replacements
     }
 
-    /// Returns the newest `max_images` images that need a text and decode. An image that does not decode gets its note
-    /// in `texts`. It gets the same note on every turn, so it must not use up one of the request's descriptions.
-    async fn choose<'e>(&self, entries: &'e [Entry<'e>], texts: &mut Texts) -> Vec<&'e Entry<'e>> {
+    /// Returns the newest `max_images` images that can be described. Any other gets its note in `replacements`. It gets
+    /// the same note on every turn, so it must not use up one of the request's descriptions.
+    async fn choose<'i>(&self, open: &'i [&mut Image<'_>], replacements: &mut Found<ImageText>) -> Vec<&'i Image<'i>> {
         let recipe = self.candidates.as_ref().map_or_else(ocr::recipe, |candidates| candidates.first().recipe());
         let mut seen = HashSet::new();
         let mut checks = Vec::new();
-        for entry in entries.iter().rev() {
-            if entry.text.is_none() && seen.insert(entry.description_key) && !self.backoff(entry).is_paused() {
-                checks.push(self.check_decodes(entry.job, &recipe).map(move |checked| (entry, checked)));
+        for image in open.iter().rev() {
+            if seen.insert(image.key) && !self.backoff(image).is_paused() {
+                checks.push(self.check_has_pixels(image.job, &recipe).map(move |checked| (&**image, checked)));
             }
         }
         if checks.is_empty() {
@@ -118,24 +129,31 @@ impl Batch<'_> {
         let mut checks = stream::iter(checks).buffered(self.describer.0.renderer.pool().size());
         let mut chosen = Vec::new();
         while !(can_describe && chosen.len() == self.settings.max_images)
-            && let Some((entry, checked)) = checks.next().await
+            && let Some((image, checked)) = checks.next().await
         {
             match checked {
-                Ok(()) if can_describe => chosen.push(entry),
-                Ok(()) => _ = texts.insert(entry.description_key, ImageText::None(without_describer.clone())),
-                Err(replacement) => _ = texts.insert(entry.description_key, replacement),
+                Ok(()) if can_describe => chosen.push(image),
+                Ok(()) => _ = replacements.insert(image.key, ImageText::None(without_describer.clone())),
+                Err(replacement) => _ = replacements.insert(image.key, replacement),
             }
         }
         chosen
     }
 
-    /// Fails, with the text that replaces the image, if the image has no pixels to describe.
-    async fn check_decodes(&self, job: &DescribeJob, recipe: &Recipe) -> Result<(), ImageText> {
-        match self.describer.0.renderer.render(&job.original, recipe).await.map(|rendered| rendered.rendition) {
+    /// Fails, with the text that replaces the image, if the describer could get no pixels from it.
+    async fn check_has_pixels(&self, job: &DescribeJob, recipe: &Recipe) -> Result<(), ImageText> {
+        let original = match &job.subject {
+            Subject::File(original) => original,
+            Subject::Link(_) if self.candidates.as_ref().is_some_and(|models| models.first().takes_links()) => {
+                return Ok(());
+            }
+            Subject::Link(_) => return Err(ImageText::None(OmitReason::FetchDisabled)),
+        };
+        match self.describer.0.renderer.render(original, recipe).await.map(|rendered| rendered.rendition) {
             Some(Rendition::Kept(_) | Rendition::Redrawn { .. }) => Ok(()),
             Some(Rendition::Transcribed(text)) => Err(ImageText::SvgText(text)),
             Some(Rendition::Omitted(problem)) => {
-                Err(ImageText::None(OmitReason::of(problem, job.original.payload.label())))
+                Err(ImageText::None(OmitReason::of(problem, original.payload.label())))
             }
             None => Err(ImageText::None(OmitReason::Unprocessed)),
         }
@@ -143,93 +161,78 @@ impl Batch<'_> {
 
     /// Tries the vision models, and then OCR. Work that misses its deadline continues in the background, so that the
     /// next turn finds the result in the store.
-    async fn describe_chosen(&self, mut chosen: Vec<&Entry<'_>>) -> Texts {
+    async fn describe_chosen(&self, mut chosen: Vec<&Image<'_>>) -> Found<TextEntry> {
         // New images go first, so that one that always fails cannot use up the request's trial call. Of those that have
         // failed before, one is tried alone, and the others only if it succeeds.
-        chosen.sort_by_cached_key(|entry| self.backoff(entry).failures);
-        let (new, failed) = chosen.split_at(chosen.partition_point(|entry| self.backoff(entry).failures == 0));
-        let mut texts = self.descriptions(new).await;
+        chosen.sort_by_cached_key(|image| self.backoff(image).failures);
+        let (new, failed) = chosen.split_at(chosen.partition_point(|image| self.backoff(image).failures == 0));
+        let mut entries = self.descriptions(new).await;
         if let Some((first, others)) = failed.split_first()
-            && let Some(description) = self.description(first).await
+            && let Some(entry) = self.description(first).await
         {
-            texts.insert(first.description_key, description);
-            texts.extend(self.descriptions(others).await);
+            entries.insert(first.key, entry);
+            entries.extend(self.descriptions(others).await);
         }
 
-        chosen.retain(|entry| !texts.contains_key(&entry.description_key));
         let mut reads = Vec::new();
-        for entry in chosen {
-            reads.push(async move { Some((entry.description_key, self.ocr_text(entry.job).await?)) });
+        for image in chosen.into_iter().filter(|image| !entries.contains_key(&image.key) && !image.has_ocr_text()) {
+            reads.push(async move { Some((image.key, self.ocr_text(image).await?)) });
         }
-        texts.extend(join_all(reads).await.into_iter().flatten());
-        texts
+        entries.extend(join_all(reads).await.into_iter().flatten());
+        entries
     }
 
-    async fn descriptions(&self, entries: &[&Entry<'_>]) -> Texts {
+    async fn descriptions(&self, images: &[&Image<'_>]) -> Found<TextEntry> {
         let mut calls = Vec::new();
-        for entry in entries {
-            calls.push(async move { Some((entry.description_key, self.description(entry).await?)) });
+        for image in images {
+            calls.push(async move { Some((image.key, self.description(image).await?)) });
         }
         join_all(calls).await.into_iter().flatten().collect()
     }
 
-    async fn description(&self, entry: &Entry<'_>) -> Option<ImageText> {
+    async fn description(&self, image: &Image<'_>) -> Option<TextEntry> {
         let candidates = self.candidates.clone()?;
         let inner = &self.describer.0;
-        let key = entry.description_key;
+        let key = image.key;
         let mut deadline = self.deadline;
         if candidates.timed_out() || lock(&inner.timed_out).contains(&key) {
             deadline = deadline.min(Instant::now() + WAIT_AFTER_TIMEOUT);
         }
-        let describer = self.describer.clone();
-        let job = entry.job.clone();
-        let compute = || async move {
-            stored::encode(&StoredText::Description(candidates.describe(&describer, &job, key).await?))
-        };
-        let described = timeout_at(deadline, inner.store.get_or_compute(key, compute)).await;
+        let (describer, job) = (self.describer.clone(), image.job.clone());
+        let describe = async move { candidates.describe(&describer, &job, key).await.map(StoredText::Final) };
+        let described = timeout_at(deadline, inner.store.upgrade_text_entry_once(key, "description", describe)).await;
         if Instant::now() >= deadline {
             lock(&inner.timed_out).put(key, ());
-            self.describer.record_failure(entry.job, |failures| failures.describer = Some(Warning::DescriberTimedOut));
+            self.describer.record_failure(image.job, |failures| failures.describer = Some(Warning::DescriberTimedOut));
         }
-        stored::decode(&described.ok()??)
+        described.ok()?
     }
 
-    async fn ocr_text(&self, job: &DescribeJob) -> Option<ImageText> {
+    async fn ocr_text(&self, image: &Image<'_>) -> Option<TextEntry> {
+        let Subject::File(original) = image.job.subject.clone() else { return None };
         let describer = self.describer.clone();
-        let original = job.original.clone();
-        let compute = || async move { stored::encode(&StoredText::Ocr(describer.read_text(&original, None).await?)) };
-        let recognized = timeout(OCR_WAIT, self.describer.0.store.get_or_compute(job.ocr_key(), compute)).await;
-        let warning = match recognized {
-            Ok(Some(text)) => return stored::decode(&text),
+        let read = async move { describer.read_text(&original, None).await.map(StoredText::Ocr) };
+        let store = &self.describer.0.store;
+        let warning = match timeout(OCR_WAIT, store.upgrade_text_entry_once(image.key, "ocr", read)).await {
+            Ok(Some(entry)) => return Some(entry),
             Ok(None) => find_tesseract().map(|_| Warning::OcrFailed),
             Err(_) => Some(Warning::OcrTimedOut),
         };
-        self.describer.record_failure(job, |failures| failures.ocr = warning);
+        self.describer.record_failure(image.job, |failures| failures.ocr = warning);
         None
     }
 
-    /// Handles an image that got no text in this request. It keeps the stand-in that it has had so far. Otherwise it
-    /// gets the lasting note if it was only one too many, and is postponed if the describer failed.
-    async fn stand_in(&self, entry: &Entry<'_>, may_skip: bool) -> Option<ImageText> {
-        for key in [entry.job.ocr_key(), entry.postponed_key()] {
-            if let Some(text) = self.describer.load(key).await {
-                return Some(text);
-            }
-        }
-        match entry.skip_key {
-            Some(skip_key) if may_skip => self.describer.save(skip_key, StoredText::Skipped).await,
-            _ => self.describer.save(entry.postponed_key(), StoredText::Postponed).await,
-        }
+    /// An image gets the lasting note if it was only one too many, and is postponed if the describer failed.
+    async fn give_note(&self, image: &mut Image<'_>, may_skip: bool) {
+        let news = match image.place {
+            Some(place) if may_skip => TextEntry { text: None, skipped_at: vec![place] },
+            _ => StoredText::Postponed.into(),
+        };
+        image.entry = self.describer.0.store.upgrade_text_entry(image.key, &news).await;
     }
 
-    /// Whether `text` is the best that this batch could get, and so no stand-in.
-    fn is_final(&self, text: &ImageText) -> bool {
-        let only_has_ocr = self.candidates.is_none() && self.settings.credentials.is_none();
-        only_has_ocr || matches!(text, ImageText::Description(_))
-    }
-
-    fn backoff(&self, entry: &Entry<'_>) -> ImageBackoff {
-        lock(&self.describer.0.image_backoffs).get(&entry.description_key).copied().unwrap_or_default()
+    fn backoff(&self, image: &Image<'_>) -> ImageBackoff {
+        lock(&self.describer.0.image_backoffs).get(&image.key).copied().unwrap_or_default()
     }
 
     fn warn_of_no_vision_model(&self, has_ocr: bool) {

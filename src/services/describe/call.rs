@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::{DescribeJob, Describer, VisionError, VisionModel, backoff::ModelBackoff};
+use super::{DescribeJob, Describer, Subject, VisionError, VisionModel, backoff::ModelBackoff, view::View};
 use crate::{
-    domain::{attachment::Base64Image, warning::Warning},
+    domain::{text_entry::ModelText, warning::Warning},
     services::store::Key,
     util::{log_once, sync::lock},
 };
@@ -49,20 +49,25 @@ impl Candidates {
     }
 
     /// Returns the description. A failure is logged, and recorded for the image under `key`.
-    pub async fn describe(&self, describer: &Describer, job: &DescribeJob, key: Key) -> Option<String> {
-        let images = describer.0.renderer.render(&job.original, &self.first().recipe()).await?.images;
+    pub async fn describe(&self, describer: &Describer, job: &DescribeJob, key: Key) -> Option<ModelText> {
+        let view = match &job.subject {
+            Subject::File(original) => {
+                View::of_rendered(describer.0.renderer.render(original, &self.first().recipe()).await?)?
+            }
+            Subject::Link(url) => View::of_link(url),
+        };
         let mut last_error = None;
         for (index, (model, backoff)) in self.models.iter().enumerate() {
-            let error = match self.call_with_retry(describer, model, backoff, &images, job).await {
+            let error = match self.call_with_retry(describer, model, backoff, &view, job).await {
                 Ok(description) => {
                     self.models[..index].iter().for_each(|(_, failed)| failed.demote());
-                    return Some(description);
+                    return Some(view.account(description));
                 }
                 Err(error) => error,
             };
             let allows_runner_up = error.allows_runner_up();
             if !matches!(error, VisionError::BackedOff { .. }) {
-                warn!("{model} could not describe {}: {error}", job.original.digest.handle());
+                warn!("{model} could not describe {}: {error}", job.subject.digest().handle());
                 last_error = Some(error);
             }
             if !allows_runner_up {
@@ -85,10 +90,10 @@ impl Candidates {
         describer: &Describer,
         model: &VisionModel,
         backoff: &ModelBackoff,
-        images: &[Base64Image],
+        view: &View,
         job: &DescribeJob,
     ) -> Result<String, VisionError> {
-        let error = match self.call(describer, model, backoff, images, job).await {
+        let error = match self.call(describer, model, backoff, view, job).await {
             Err(error) if error.is_transient() => error,
             answer => return answer,
         };
@@ -97,7 +102,7 @@ impl Candidates {
             return Err(error);
         }
         sleep(pause).await;
-        match self.call(describer, model, backoff, images, job).await {
+        match self.call(describer, model, backoff, view, job).await {
             Err(VisionError::BackedOff { .. }) => Err(error),
             answer => answer,
         }
@@ -108,7 +113,7 @@ impl Candidates {
         describer: &Describer,
         model: &VisionModel,
         backoff: &ModelBackoff,
-        images: &[Base64Image],
+        view: &View,
         job: &DescribeJob,
     ) -> Result<String, VisionError> {
         let wait_for_turn = async {
@@ -120,7 +125,7 @@ impl Candidates {
         let queue_is_stuck = Err(VisionError::BackedOff { allows_runner_up: false });
         let (admission, _permit) = timeout(model.timeout, wait_for_turn).await.unwrap_or(queue_is_stuck)?;
         self.announce(model);
-        let answer = model.describe(&describer.0.client, images, &job.context_text).await;
+        let answer = model.describe(&describer.0.client, view, &job.context_text, &job.question).await;
         describer.count(&answer);
         admission.finish(answer.as_ref().err());
         answer

@@ -1,7 +1,7 @@
 //! Turns images into text for models that cannot see: a vision model's description, or else OCR, or else a note.
 //!
 //! `batch` handles all the images of one request. `choose` picks the vision models, `call` tries them within the limits
-//! that `backoff` sets, and `stored` defines what is kept in the store. This file has the single calls that the tools
+//! that `backoff` sets, and `stored` finds their entries in the store. This file has the single calls that the tools
 //! make.
 
 mod backoff;
@@ -10,6 +10,7 @@ mod call;
 mod choose;
 mod ocr;
 mod stored;
+mod view;
 mod vision_model;
 mod warnings;
 
@@ -29,12 +30,16 @@ use tokio::{sync::Semaphore, time::timeout};
 use tracing::warn;
 pub use vision_model::{Question, VisionError, VisionModel};
 
-use self::backoff::{ImageBackoff, ModelBackoff};
+use self::{
+    backoff::{ImageBackoff, ModelBackoff},
+    view::View,
+};
 use crate::{
     domain::{
         attachment::{Original, Recipe, Region},
         digest::Digest,
         note::OmitReason,
+        text_entry::ModelText,
     },
     services::{
         http::{Client, Credentials},
@@ -80,8 +85,6 @@ struct Inner {
     timed_out: Mutex<LruCache<Key, ()>>,
     model_backoffs: Mutex<LruCache<Digest, Arc<ModelBackoff>>>,
     image_backoffs: Mutex<LruCache<Key, ImageBackoff>>,
-    /// The skip keys of images that have a description. The store would look for each in its backend on every turn.
-    never_skipped: Mutex<LruCache<Key, ()>>,
     failures: Mutex<LruCache<Digest, warnings::Failures>>,
     counters: Counters,
 }
@@ -97,20 +100,38 @@ pub struct Counters {
 /// An image that has to be replaced by text.
 #[derive(Clone)]
 pub struct DescribeJob {
-    pub original: Original,
+    pub subject: Subject,
     /// The text of the image's own message or tool call, which tells the vision model what to look for.
     pub context_text: String,
+    /// The user's message before the tool call, if a tool returned the image.
+    pub question: String,
+}
+
+#[derive(Clone)]
+pub enum Subject {
+    File(Original),
+    /// The request has only this URL, which the describer is to fetch.
+    Link(String),
 }
 
 /// The text that a model gets in place of an image.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ImageText {
-    Description(String),
+    Description(ModelText),
     Ocr(String),
     /// The text of an SVG that could not be drawn.
     SvgText(String),
     /// There is no text, so the model gets a note with this reason.
     None(OmitReason),
+}
+
+impl Subject {
+    fn digest(&self) -> Digest {
+        match self {
+            Self::File(original) => original.digest,
+            Self::Link(url) => Digest::of(url.as_bytes()),
+        }
+    }
 }
 
 impl Describer {
@@ -121,7 +142,6 @@ impl Describer {
             timed_out: Mutex::new(LruCache::sparse(MAX_REMEMBERED)),
             model_backoffs: Mutex::new(LruCache::sparse(MAX_REMEMBERED)),
             image_backoffs: Mutex::new(LruCache::sparse(MAX_REMEMBERED)),
-            never_skipped: Mutex::new(LruCache::sparse(MAX_REMEMBERED)),
             failures: Mutex::new(LruCache::sparse(MAX_REMEMBERED)),
             counters: Counters::default(),
             client,
@@ -144,13 +164,11 @@ impl Describer {
         question: &str,
     ) -> Result<String, VisionError> {
         let without_metadata = Recipe { reencode: true, ..recipe.clone() };
-        let images = self.0.renderer.render(original, &without_metadata).await.ok_or(VisionError::NoImage)?.images;
-        if images.is_empty() {
-            return Err(VisionError::NoImage);
-        }
+        let rendered = self.0.renderer.render(original, &without_metadata).await;
+        let view = rendered.and_then(View::of_rendered).ok_or(VisionError::NoImage)?;
         let call = async {
             let _permit = self.0.model_permits.acquire().await;
-            vision_model.describe(&self.0.client, &images, question).await
+            vision_model.describe(&self.0.client, &view, question, "").await
         };
         let answer = timeout(vision_model.timeout, call).await.unwrap_or(Err(VisionError::TooSlow));
         self.count(&answer);

@@ -16,6 +16,13 @@ use crate::domain::{
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The least confidence of a word that counts as read, and the least mean confidence of a line.
+const SURE_WORD: f32 = 85.0;
+const SURE_LINE: f32 = 60.0;
+
+/// Noise often passes for a shorter word.
+const MIN_WORD_BYTES: usize = 3;
+
 /// tesseract gets no keys. It needs these variables to start, also through a wrapper script, and to find its models.
 const INHERITED_VARIABLES: [&str; 8] =
     ["PATH", "HOME", "TESSDATA_PREFIX", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT", "TEMP", "TMPDIR"];
@@ -43,7 +50,10 @@ async fn run(tesseract: &Path, file: &[u8]) -> io::Result<String> {
     let mut command = Command::new(tesseract);
     command.env_clear().envs(INHERITED_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
     // Mode 6 reads across the page line by line, which keeps the rows of tables and terminals together.
-    command.args(["stdin", "stdout", "--psm", "6"]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
+    command
+        .args(["stdin", "stdout", "--psm", "6", "-c", "tessedit_create_tsv=1"])
+        .env("OMP_THREAD_LIMIT", "1")
+        .kill_on_drop(true);
     let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut input = process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
     // The input is closed when it has been written, which tells tesseract that the image is complete.
@@ -53,5 +63,72 @@ async fn run(tesseract: &Path, file: &[u8]) -> io::Result<String> {
         let stderr = String::from_utf8_lossy(&output.stderr);
         return Err(io::Error::other(format!("{}: {}", output.status, stderr.lines().next().unwrap_or_default())));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(sure_lines(&String::from_utf8_lossy(&output.stdout)))
+}
+
+struct Word<'a> {
+    /// The numbers of its page, block, paragraph and line.
+    line: [&'a str; 4],
+    /// From 0 to 100.
+    confidence: f32,
+    text: &'a str,
+}
+
+/// tesseract finds letters in any texture. So a line is kept only if it holds a word that is very probably one, or if
+/// such lines are the most of the page, where a doubtful line is text too.
+fn sure_lines(table: &str) -> String {
+    let words: Vec<_> = table.lines().filter_map(Word::parse).collect();
+    let lines = || words.chunk_by(|one, next| one.line == next.line);
+    let length = |line: &[Word<'_>]| line.iter().map(|word| word.text.chars().count()).sum::<usize>() as f32;
+    let confidence = |line: &[Word<'_>]| {
+        line.iter().map(|word| word.confidence * word.text.chars().count() as f32).sum::<f32>() / length(line)
+    };
+    let is_sure = |line: &[Word<'_>]| line.iter().any(Word::is_sure) && confidence(line) >= SURE_LINE;
+    let is_page_of_text = lines().filter(|line| is_sure(line)).map(length).sum::<f32>() >= length(&words) / 2.0;
+    let mut text = String::new();
+    for line in lines() {
+        let is_whole = is_page_of_text || is_sure(line);
+        let kept: Vec<_> = line.iter().filter(|word| is_whole || word.is_sure()).map(|word| word.text).collect();
+        if !kept.is_empty() {
+            text += &(kept.join(" ") + "\n");
+        }
+    }
+    text
+}
+
+impl<'a> Word<'a> {
+    fn parse(row: &'a str) -> Option<Self> {
+        let [_, page, block, paragraph, line, _, _, _, _, _, confidence, text] =
+            row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let word =
+            Self { line: [page, block, paragraph, line], confidence: confidence.parse().ok()?, text: text.trim() };
+        (!word.text.is_empty()).then_some(word)
+    }
+
+    fn is_sure(&self) -> bool {
+        // A letter that takes three bytes, as in Chinese, is a word by itself.
+        let letters: usize = self.text.chars().filter(|letter| letter.is_alphanumeric()).map(char::len_utf8).sum();
+        self.confidence >= SURE_WORD && letters >= MIN_WORD_BYTES
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(words: &[(u8, u8, &str)]) -> String {
+        let row = |(line, confidence, text): &(u8, u8, &str)| {
+            format!("5\t1\t1\t1\t{line}\t1\t0\t0\t9\t9\t{confidence}\t{text}\n")
+        };
+        sure_lines(&words.iter().map(row).collect::<String>())
+    }
+
+    #[test]
+    fn noise_is_left_out_but_a_doubtful_line_on_a_page_of_text_is_not() {
+        assert_eq!(read(&[(1, 30, "Sah"), (1, 95, "a"), (2, 20, "eeeeee"), (2, 93, "STOP"), (2, 10, "wy")]), "STOP\n");
+        assert_eq!(read(&[(1, 96, "return"), (1, 60, "x;"), (2, 40, "}")]), "return x;\n}\n");
+    }
 }

@@ -16,7 +16,7 @@ pub(super) struct Failures {
 impl Describer {
     /// Explains why `text` is not a description, as far as this process knows.
     pub fn warnings(&self, job: &DescribeJob, text: &ImageText) -> Vec<Warning> {
-        let failures = || lock(&self.0.failures).get(&job.original.digest).cloned().unwrap_or_default();
+        let failures = || lock(&self.0.failures).get(&job.subject.digest()).cloned().unwrap_or_default();
         match text {
             ImageText::Ocr(_) => failures().describer.into_iter().collect(),
             ImageText::None(OmitReason::DescriberFailed | OmitReason::NoDescriber) => {
@@ -29,6 +29,6 @@ impl Describer {
     }
 
     pub(super) fn record_failure(&self, job: &DescribeJob, change: impl FnOnce(&mut Failures)) {
-        change(lock(&self.0.failures).get_or_insert_mut(job.original.digest, Failures::default));
+        change(lock(&self.0.failures).get_or_insert_mut(job.subject.digest(), Failures::default));
     }
 }

@@ -49,6 +49,15 @@ impl Backend {
         }
     }
 
+    /// Stores `new` if the key still has the value `old`, and returns whether it did.
+    pub async fn swap(&self, key: Key, old: Option<Bytes>, new: Bytes) -> io::Result<bool> {
+        match (self, old) {
+            (_, None) => Ok(self.add(key, new.clone()).await? == new),
+            (Self::Files(files), Some(old)) => write_files(files, move |files| files.swap(key, &old, &new)).await,
+            (Self::Redis(redis), Some(old)) => redis.swap(key, old, new).await,
+        }
+    }
+
     /// Marks the value as just used, and stores it again if it has been evicted or damaged.
     pub async fn touch_or_add(&self, key: Key, value: Bytes) -> io::Result<()> {
         match self {

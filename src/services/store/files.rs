@@ -70,6 +70,16 @@ impl Files {
         }
     }
 
+    pub fn swap(&self, key: Key, old: &[u8], new: &[u8]) -> io::Result<bool> {
+        let written = self.temp_file(key, new)?;
+        let lock = File::create(self.folder.join(FORMAT).join("lock"))?;
+        lock.lock()?;
+        if self.get(key)?.as_deref() != Some(old) {
+            return Ok(false);
+        }
+        written.persist(self.path(key)).map(|_| true).map_err(|failed| failed.error)
+    }
+
     pub fn touch_or_add(&self, key: Key, value: Bytes) -> io::Result<()> {
         // The file is read and not only touched, so that a damaged one is replaced.
         match self.get(key)? {

@@ -5,10 +5,12 @@
 //! slower but never fails it. Only the methods that return `io::Result` report such failures.
 
 mod backend;
+pub mod earlier;
 mod files;
 mod memory;
 mod namespace;
 mod redis;
+mod texts;
 
 use std::{
     collections::HashMap,
@@ -144,21 +146,29 @@ impl Store {
         if let Some(Some(value)) = self.get_from_memory(key) {
             return Some(value);
         }
-        let flight =
-            lock(&self.0.flights).entry(key).or_insert_with(|| self.start_flight(key, compute().boxed())).clone();
-        flight.await
+        let get_or_add = || {
+            let (store, compute) = (self.clone(), compute());
+            async move {
+                match store.get(key).await {
+                    Some(value) => Some(value),
+                    None => Some(store.add(key, compute.await?).await),
+                }
+            }
+        };
+        self.join_flight(key, get_or_add).await
     }
 
-    fn start_flight(&self, key: Key, compute: BoxFuture<'static, Option<Bytes>>) -> Flight {
-        let guard = FlightGuard { store: self.clone(), key };
-        let task = tokio::spawn(async move {
-            let FlightGuard { store, .. } = &guard;
-            match store.get(key).await {
-                Some(value) => Some(value),
-                None => Some(store.add(key, compute.await?).await),
-            }
-        });
-        task.map(|finished| finished.ok().flatten()).boxed().shared()
+    /// Returns the computation that is under way for `key`, and starts `work` as a task if there is none.
+    fn join_flight<F>(&self, key: Key, work: impl FnOnce() -> F) -> Flight
+    where
+        F: Future<Output = Option<Bytes>> + Send + 'static,
+    {
+        let start = || {
+            let (guard, work) = (FlightGuard { store: self.clone(), key }, work().boxed());
+            let task = tokio::spawn(work.inspect(|_| drop(guard)));
+            task.map(|finished| finished.ok().flatten()).boxed().shared()
+        };
+        lock(&self.0.flights).entry(key).or_insert_with(start).clone()
     }
 
     /// Stores `value` unless the key already has one, and returns whichever is stored.

@@ -1,7 +1,6 @@
 //! The Redis or Valkey backend, for replicas on several machines. Keys are `pixgate:v1:NAMESPACE:DIGEST`.
 //!
-//! A value's checksum is under its key plus `:sum`, and a value with a wrong checksum counts as absent. Release 0.1.0
-//! wrote no checksums, so a value without one is trusted.
+//! A value's checksum is under its key plus `:sum`, and a value with a wrong checksum counts as absent.
 
 use std::{
     io,
@@ -16,7 +15,7 @@ use redis::{
     pipe,
 };
 
-use super::{FORMAT, Key, Namespace, Retention, checksum};
+use super::{FORMAT, Key, Namespace, Retention, checksum, earlier};
 use crate::util::sync::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -45,7 +44,7 @@ impl Redis {
             self.renew_expiry(&mut commands, key);
         }
         let ([value, sum],): ([Option<Vec<u8>>; 2],) = self.query(&commands).await?;
-        let is_intact = |value: &Vec<u8>| sum.as_ref().is_none_or(|sum| checksum(key, value) == **sum);
+        let is_intact = |value: &Vec<u8>| earlier::is_intact_in_redis(sum.as_deref(), checksum(key, value));
         Ok(value.filter(is_intact).map(Bytes::from))
     }
 
@@ -59,6 +58,22 @@ impl Redis {
             Some(first) => Ok(first),
             None => self.set(key, Some(value.clone())).await.map(|()| value),
         }
+    }
+
+    pub async fn swap(&self, key: Key, old: Bytes, new: Bytes) -> io::Result<bool> {
+        const SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
+            redis.call('MSET', KEYS[1], ARGV[2], KEYS[2], ARGV[3]) return 1";
+        let mut commands = pipe();
+        commands
+            .cmd("EVAL")
+            .arg(SCRIPT)
+            .arg(2)
+            .arg(&names(key))
+            .arg(&*old)
+            .arg(&*new)
+            .arg(checksum(key, &new).as_slice());
+        self.renew_expiry(&mut commands, key);
+        self.query(&commands).await.map(|(swapped,)| swapped)
     }
 
     pub async fn touch_or_add(&self, key: Key, value: Bytes) -> io::Result<()> {

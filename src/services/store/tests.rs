@@ -39,6 +39,22 @@ async fn the_first_write_wins_across_processes_until_it_is_damaged() {
 }
 
 #[tokio::test]
+async fn processes_that_upgrade_one_entry_at_once_agree_on_its_final_text() {
+    use crate::domain::text_entry::{ModelText, StoredText, TextEntry};
+
+    let (folder, key) = (tempfile::tempdir().unwrap(), key(Namespace::Descriptions, 0));
+    let bystander = open(folder.path());
+    bystander.upgrade_text_entry(key, &StoredText::Postponed.into()).await;
+    let upgrade = async |number: u8| {
+        let text = StoredText::Final(ModelText { text: number.to_string(), gaps: None });
+        open(folder.path()).upgrade_text_entry(key, &text.into()).await
+    };
+    let entries: Vec<TextEntry> = futures_util::future::join_all((0..16).map(upgrade)).await;
+    assert!(entries[0].is_final());
+    assert_eq!(entries, vec![bystander.text_entry(key).await.unwrap(); 16]);
+}
+
+#[tokio::test]
 async fn callers_share_one_computation_and_a_failure_is_not_kept() {
     let (store, key) = (Store::new(&Location::Memory, RETENTION).unwrap(), key(Namespace::Renditions, 0));
     assert_eq!(store.get_or_compute(key, || async { None }).await, None);

@@ -75,7 +75,10 @@ async fn every_thread_of_a_worker_is_in_the_sandbox() {
 async fn tesseract_gets_no_keys() {
     let provider = Provider::start().await;
     let home = Home::new(json!({"upstream": provider.url}))
-        .with_program("tesseract", r#"echo "key=$OPENAI_API_KEY; models=$TESSDATA_PREFIX""#)
+        .with_program(
+            "tesseract",
+            r#"printf '5\t1\t1\t1\t1\t1\t0\t0\t9\t9\t99\t%s' "key=$OPENAI_API_KEY; models=$TESSDATA_PREFIX""#,
+        )
         .with_variable("OPENAI_API_KEY", KEY)
         .with_variable("TESSDATA_PREFIX", "/models");
     let prose = home.serve().await.forward(&provider, &ask(Chat, "blind", [png(1)])).await.prose();

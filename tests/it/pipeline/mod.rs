@@ -5,6 +5,7 @@ mod contracts;
 mod conversion;
 mod describe;
 mod describer_faults;
+mod describer_input;
 #[cfg(feature = "pdf")]
 mod documents;
 mod fidelity;
