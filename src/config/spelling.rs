@@ -47,7 +47,7 @@ pub fn reject_misspellings(unknown: Vec<String>) -> Result<Vec<String>, ConfigEr
         let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
         let valid = names_in_section(section, &keys);
         let same_name = keys.iter().find(|known| name.contains('_') && known.rsplit('.').next() == Some(name));
-        let elsewhere = same_name.cloned().or_else(|| likely_place(key));
+        let elsewhere = likely_place(key, same_name);
         let problem = match (nearest(name, &valid), elsewhere) {
             (Some(meant), _) => format!("there is no such key; did you mean {meant}?"),
             (None, _) if keys.contains(key) => "write a dotted key as sections, each on its own line".to_owned(),
@@ -61,11 +61,12 @@ pub fn reject_misspellings(unknown: Vec<String>) -> Result<Vec<String>, ConfigEr
     Ok(unknown)
 }
 
-/// Says where a key belongs that has no effect where it is.
-fn likely_place(key: &str) -> Option<String> {
+/// Says where a key belongs that has no effect where it is. `same_name` is a key of that name in another section.
+fn likely_place(key: &str, same_name: Option<&String>) -> Option<String> {
     match key.split_once('.') {
-        None if fields(ModelOverride::default()).iter().any(|field| field == key) => Some(format!("models.NAME.{key}")),
         None if key == "base_url" => Some("upstream".to_owned()),
+        _ if same_name.is_some() => same_name.cloned(),
+        None if fields(ModelOverride::default()).iter().any(|field| field == key) => Some(format!("models.NAME.{key}")),
         Some(("vision", "provider" | "model")) => Some(format!("auxiliary.{key}")),
         _ => None,
     }

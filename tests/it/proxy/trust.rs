@@ -54,7 +54,7 @@ async fn a_describer_elsewhere_gets_neither_the_clients_terms_nor_the_images_met
 async fn every_probe_has_the_clients_terms() {
     for dialect in Dialect::ALL {
         let provider = Provider::start().await;
-        provider.refuse(400, "Error 1210", |seen| seen.images().contains(&png(2)));
+        provider.refuse(400, "Error 1210", |seen| seen.images().iter().any(|image| image.text == png(2).text));
         let pixgate = Pixgate::start(&provider, json!({})).await;
         let terms = json!({"guardrailConfig": {"guardrailIdentifier": "g1"}});
         pixgate.post(&with_fields(ask(dialect, "sighted", [png(1), png(2)]), &terms)).await;
