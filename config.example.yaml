@@ -52,7 +52,7 @@ vision:
   max_tiles: 6                  # for long pages, small text and the pages of a TIFF; 1 turns tiling off
   tile_dense: true              # also tile an image whose text would be unreadable in one
   keep_dimensions: []           # further tools whose screenshots are clicked on, as globs; "!GLOB" removes well-known ones
-  lift_tool_strings: false      # a tool result that is only a serialized image becomes an image
+  lift_tool_strings: true       # base64 of an image or a PDF in a tool's text becomes that attachment
   keep_originals: 24h           # after last use, for vision_analyze and the inspector; 0 keeps none
   unsupported_formats: convert  # or omit: BMP, TIFF and the like become a note
 

@@ -16,7 +16,7 @@ use sniff::Kind;
 pub use svg::transcribe;
 
 use crate::domain::{
-    attachment::{EncodedImage, FileProblem, Format, ImageInfo, Payload, Recipe, Rendition, Size},
+    attachment::{ActualType, EncodedImage, FileProblem, Format, ImageInfo, Payload, Recipe, Rendition, Size},
     document::FileKind,
 };
 
@@ -66,6 +66,11 @@ pub fn file_kind(payload: &Payload, name: Option<&str>) -> FileKind {
         Kind::Known(_) | Kind::Unsupported(_) => FileKind::Image,
         Kind::Unknown => FileKind::of_non_image(&head, payload.label(), name),
     }
+}
+
+/// Whether a file starts like text. Silence in raw sound can be one printable byte over and over, but has no spaces.
+pub fn is_text(head: &[u8]) -> bool {
+    matches!(sniff::actual_type(head), ActualType::Text | ActualType::Html) && head.iter().any(u8::is_ascii_whitespace)
 }
 
 /// Draws a note as a small PNG, for the positions where only an image is legal.

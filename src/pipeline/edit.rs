@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     domain::{
-        attachment::{AttachmentKind, Format, ImageInfo, Rendition, Shown},
+        attachment::{AttachmentKind, FileProblem, Format, ImageInfo, Rendition, Shown},
         dialect::{DetailEdit, Dialect, Edit, SlotContent},
         note::{self, OmitReason},
         policy::screenshots::Coordinates,
@@ -24,7 +24,7 @@ pub(super) fn choose_edits(request: &ScannedRequest<'_>, support: &ModelSupport<
     let dialect = request.context.endpoint.dialect;
     // A lesson never overrides a config that says where images may stand.
     let learns_positions = request.context.credentials.upstream.limits.user_images_only.is_none();
-    for item in items.iter_mut() {
+    for item in items.iter_mut().filter(|item| !stays_text(item)) {
         let is_image = item.kind == AttachmentKind::Image;
         if let Some((verdict, edit)) = if is_image { replacement(item, dialect) } else { file_replacement(item) } {
             item.verdict = verdict;
@@ -46,6 +46,18 @@ pub(super) fn choose_edits(request: &ScannedRequest<'_>, support: &ModelSupport<
     }
     meet_document_rules(dialect, support, items);
     assemble_sections(items);
+}
+
+/// Base64 in a tool's text that pixgate cannot read is not proven useless, as that of a file that was cut off is.
+fn stays_text(item: &Item<'_>) -> bool {
+    let is_unread = match &item.outcome {
+        Outcome::Omitted(OmitReason::BadFile(problem)) => {
+            !matches!(problem, FileProblem::Damaged | FileProblem::BadEncoding)
+        }
+        Outcome::Omitted(OmitReason::Unprocessed | OmitReason::Unsupported(_)) => true,
+        _ => false,
+    };
+    is_unread && !item.is_page() && matches!(item.slot().content, SlotContent::Serialized(_))
 }
 
 fn detail_edit(item: &Item<'_>, dialect: Dialect, lesson: &Lesson) -> DetailEdit {
@@ -73,9 +85,8 @@ fn replacement(item: &Item<'_>, dialect: Dialect) -> Option<(Verdict, Edit)> {
         }
         Outcome::OcrText(text) => (Verdict::Transcribed, note::recognized(handle, text)),
         Outcome::SvgText(text) => (Verdict::Transcribed, note::transcribed(handle, text)),
-        // A tool's string that only looked like an image is ordinary text, so it stays.
-        Outcome::Omitted(OmitReason::BadFile(_)) if matches!(item.slot().content, SlotContent::Serialized(_)) => {
-            return None;
+        Outcome::Omitted(OmitReason::AlreadyShown) if item.slot().content.is_in_text() => {
+            (Verdict::Repeated, note::attached(handle))
         }
         Outcome::Omitted(reason) => {
             // The note gives no handle for a URL, because the store may have no file under it.
@@ -118,7 +129,7 @@ fn image_replacement(
     };
 
     // A paste token or a serialized image is part of a text, so something must take its place in that text.
-    if text.is_none() && !item.is_page() && matches!(slot.content, SlotContent::Token(_) | SlotContent::Serialized(_)) {
+    if text.is_none() && !item.is_page() && slot.content.is_in_text() {
         text = Some(note::attached(item.handle()));
     }
     Some((verdict, Edit { images: Some(rendered.images.clone()), text, ..Edit::default() }))

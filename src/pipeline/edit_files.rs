@@ -6,7 +6,7 @@ use super::{
 };
 use crate::domain::{
     attachment::AttachmentKind,
-    dialect::{Dialect, DocumentNames, Edit, FileEdit, PartType, Piece, SlotContent},
+    dialect::{Dialect, DocumentNames, Edit, FileEdit, PartType, Piece},
     note,
     report::Verdict,
 };
@@ -14,7 +14,7 @@ use crate::domain::{
 /// Returns `None` if the file stays as the client wrote it.
 pub(super) fn file_replacement(item: &Item<'_>) -> Option<(Verdict, Edit)> {
     match &item.outcome {
-        Outcome::File(Some(file)) if matches!(item.slot().content, SlotContent::Token(_)) => {
+        Outcome::File(Some(file)) if item.slot().content.is_in_text() => {
             let text = Some(note::document_attached(item.handle()));
             Some((Verdict::Inlined, Edit { file: Some(file.clone()), text, ..Edit::default() }))
         }

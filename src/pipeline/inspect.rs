@@ -9,7 +9,7 @@ use super::{
 use crate::{
     domain::{
         attachment::{AttachmentKind, Base64File, Original, encode},
-        dialect::{Dialect, FileEdit, PartType, SlotContent},
+        dialect::{Dialect, FileEdit, PartType},
         document::{DocumentProblem, FileKind},
         note::OmitReason,
         policy::files::{FilePlan, SentDocument, is_labelled_image},
@@ -41,7 +41,7 @@ async fn document_outcome(
     original: &Original,
 ) -> Option<Outcome> {
     let slot = item.slot();
-    let part = (!matches!(slot.content, SlotContent::Token(_))).then(|| slot.part_type());
+    let part = (!slot.content.is_in_text()).then(|| slot.part_type());
     let kept_unless_refused = |kind| {
         let can_stay = part.is_some_and(|part| support.files.can_stay_in(part, kind)) && !support.files.refuses(kind);
         can_stay.then_some(Outcome::File(None))

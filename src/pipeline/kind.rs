@@ -3,7 +3,7 @@
 use crate::{
     domain::{
         attachment::{AttachmentKind, Format, Payload, document_mime},
-        dialect::{PartType, Slot},
+        dialect::{PartType, Slot, SlotContent},
         document::{DocumentType, FileKind},
         policy::files::is_labelled_image,
     },
@@ -12,7 +12,13 @@ use crate::{
 
 /// `payload` is `None` for a URL or file id. Returns `None` if pixgate has to leave the slot alone.
 pub(super) fn kind(slot: &Slot<'_>, payload: Option<&Payload>) -> Option<AttachmentKind> {
+    if let SlotContent::Serialized(payload) = &slot.content {
+        return of_serialized(payload);
+    }
     let kind = match (slot.part_type(), payload) {
+        (PartType::Audio | PartType::Video, Some(payload)) if is_mislabelled_text(payload) => {
+            AttachmentKind::OtherDocument
+        }
         // Raw sound has no signature, and can start like anything else.
         (PartType::Audio, _) => AttachmentKind::Audio,
         (PartType::Video, _) => AttachmentKind::Video,
@@ -27,6 +33,21 @@ pub(super) fn kind(slot: &Slot<'_>, payload: Option<&Payload>) -> Option<Attachm
     (slot.part_type() == PartType::Image).then_some(AttachmentKind::Image)
 }
 
+/// Any other base64 may be what the agent asked for, so it stays text.
+fn of_serialized(payload: &Payload) -> Option<AttachmentKind> {
+    match media::file_kind(payload, None) {
+        FileKind::Image => media::read_header(&payload.head()).map(|_| AttachmentKind::Image),
+        FileKind::Pdf => payload.head().starts_with(b"%PDF-").then_some(AttachmentKind::Pdf),
+        _ => None,
+    }
+}
+
+/// Libraries label a file by its extension, so TypeScript is sent as `video/mp2t`.
+fn is_mislabelled_text(payload: &Payload) -> bool {
+    let is_media = |label: &str| label.starts_with("video/") || label.starts_with("audio/");
+    payload.label().is_some_and(is_media) && media::is_text(&payload.head())
+}
+
 fn of_file(slot: &Slot<'_>, payload: &Payload) -> AttachmentKind {
     if payload.starts_like_common_image() {
         return AttachmentKind::Image;
@@ -36,6 +57,7 @@ fn of_file(slot: &Slot<'_>, payload: &Payload) -> AttachmentKind {
     let name = slot.name().map(String::from).or_else(|| payload.name());
     match media::file_kind(payload, name.as_deref()) {
         FileKind::Pdf => AttachmentKind::Pdf,
+        FileKind::Audio(_) | FileKind::Video(_) if is_mislabelled_text(payload) => AttachmentKind::OtherDocument,
         FileKind::Audio(_) => AttachmentKind::Audio,
         FileKind::Video(_) => AttachmentKind::Video,
         FileKind::Image if label.is_some_and(|label| label.starts_with("audio/")) && !is_in_image_part => {

@@ -3,7 +3,7 @@
 
 use std::{mem, sync::Arc};
 
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::{Settings, kind::kind};
 use crate::{
@@ -131,16 +131,7 @@ pub fn model_name(in_body: Option<&str>, endpoint: &Endpoint) -> String {
 async fn payload(services: &Services, content: &SlotContent<'_>, settings: &ModelSettings) -> Option<Payload> {
     match content {
         SlotContent::Inline(payload) => Some(payload.clone()),
-        SlotContent::Serialized(payload) if settings.vision.lift_tool_strings => Some(payload.clone()),
-        SlotContent::Serialized(_) => {
-            if log_once::first_time("lift") {
-                info!(
-                    "a tool returned an image as a string, which the model reads as base64; \
-                     vision.lift_tool_strings: true makes it an image"
-                );
-            }
-            None
-        }
+        SlotContent::Serialized(payload) => settings.vision.lift_tool_strings.then(|| payload.clone()),
         SlotContent::Token(token) => {
             let stored = services.store.get(Namespace::Attachments.key(token.key())).await;
             if stored.is_none() && log_once::first_time(&token.to_string()) {

@@ -1,8 +1,11 @@
 //! The select stage finds out what the model takes, and decides which stage each attachment goes to first.
 
+use std::collections::HashSet;
+
 use super::{
     ScannedRequest,
     item::{ImageTask, Item, Outcome, Progress, Task},
+    scan::Attachment,
 };
 use crate::{
     domain::{
@@ -61,9 +64,11 @@ pub(super) async fn model_support<'a>(
 }
 
 pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport<'_>) -> Vec<Item<'a, Progress<Task>>> {
-    let first_task = |item: Item<'a, ()>| match support.lesson.workaround(&item.id) {
+    let copies = serialized_copies(request);
+    let first_task = |(index, item): (usize, Item<'a, ()>)| match support.lesson.workaround(&item.id) {
         // This comes before all else, because a conversion would be a way around the content filter.
         Some(Workaround::Withhold) => item.done(Outcome::Omitted(OmitReason::Policy)),
+        _ if copies.contains(&index) => item.done(Outcome::Omitted(OmitReason::AlreadyShown)),
         _ if item.kind == AttachmentKind::Image => match image_task(&item, request, support) {
             Progress::Pending(task) => item.pending(Task::Image(task)),
             Progress::Done(outcome) => item.done(outcome),
@@ -73,7 +78,29 @@ pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport
             item.with(task)
         }
     };
-    request.attachments.iter().map(Item::new).map(first_task).collect()
+    request.attachments.iter().map(Item::new).enumerate().map(first_task).collect()
+}
+
+/// The indices of the attachments in a tool's text that the same result has once already. An agent may put a result's
+/// parts into the message that follows it.
+fn serialized_copies(request: &ScannedRequest<'_>) -> HashSet<usize> {
+    let is_serialized = |attachment: &Attachment<'_>| matches!(attachment.slot.content, SlotContent::Serialized(_));
+    if !request.attachments.iter().any(is_serialized) {
+        return HashSet::new();
+    }
+    let parts = request.attachments.iter().filter(|attachment| !is_serialized(attachment));
+    let mut shown: HashSet<_> = parts.map(|part| (part.id, part.slot.turn())).collect();
+    let is_copy = |attachment: &Attachment<'_>| {
+        let (id, turn) = (attachment.id, attachment.slot.turn());
+        is_serialized(attachment) && (shown.contains(&(id, turn + 1)) || !shown.insert((id, turn)))
+    };
+    request
+        .attachments
+        .iter()
+        .map(is_copy)
+        .enumerate()
+        .filter_map(|(index, is_copy)| is_copy.then_some(index))
+        .collect()
 }
 
 /// The convert stage also calls this, for the images of a file's sections.

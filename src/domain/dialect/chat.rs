@@ -123,7 +123,8 @@ fn image(part: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {
     if part.text_of("type") == "image_url" { url_in(part.get("image_url")?) } else { None }
 }
 
-/// `file` and `input_audio` are OpenAI's. OpenRouter adds `video_url`, vLLM `audio_url`, and Mistral `document_url`.
+/// `file` and `input_audio` are OpenAI's. OpenRouter adds `video_url`, vLLM `audio_url`, llama.cpp `input_video`,
+/// and Mistral `document_url`.
 fn file(part: Value<'_>) -> Option<FilePart<'_>> {
     let part_name = part.text_of("type");
     let body = part.get(&part_name)?;
@@ -139,6 +140,13 @@ fn file(part: Value<'_>) -> Option<FilePart<'_>> {
         "input_audio" => Some((input_audio(body)?, FileFields::of(PartType::Audio))),
         "audio_url" => Some((url_in(body)?, FileFields::of(PartType::Audio))),
         "video_url" => Some((url_in(body)?, FileFields::of(PartType::Video))),
+        "input_video" => {
+            let found = match body.string("data") {
+                Some(data) => SlotContent::from_base64(data, None)?,
+                None => url_in(body)?,
+            };
+            Some((found, FileFields::of(PartType::Video)))
+        }
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use crate::domain::{
 pub enum SlotContent<'a> {
     /// The file is in the request, as base64 or a `data:` URL.
     Inline(Payload),
-    /// A tool result's string is nothing but a serialized image, which the model would read as base64 text.
+    /// A tool's text holds the file as base64, which the model would read as text.
     Serialized(Payload),
     /// The user's text has a token from `pixgate paste` or `pixgate attach`.
     Token(PasteToken),
@@ -91,6 +91,11 @@ impl<'a> FileFields<'a> {
 }
 
 impl<'a> SlotContent<'a> {
+    /// Whether the attachment is a span of a text, rather than a part of its own.
+    pub fn is_in_text(&self) -> bool {
+        matches!(self, Self::Serialized(_) | Self::Token(_))
+    }
+
     /// The URL or file id, if the file itself is not in the request.
     pub fn reference(&self) -> Option<&str> {
         match self {
@@ -132,14 +137,6 @@ impl<'a> SlotContent<'a> {
     /// The text is encoded, so that later stages can treat it like any other file.
     pub(super) fn from_plain_text(text: &[u8]) -> (Self, DataField<'a>) {
         (Self::Inline(Payload::new(encode(text), Some("text/plain"))), DataField::PlainText)
-    }
-}
-
-/// Whether a file is declared to be an image, or has no declared type and starts like one.
-pub(super) fn is_image(payload: &Payload) -> bool {
-    match payload.label() {
-        None | Some("application/octet-stream") => payload.starts_like_common_image(),
-        Some(label) => label.starts_with("image/"),
     }
 }
 

@@ -97,6 +97,7 @@ fn find_slots<'a>(root: Value<'a>, finder: &mut SlotFinder<'a>) {
 
 fn find_in_block<'a>(element: Element<'a>, context: MessageContext<'a>, finder: &mut SlotFinder<'a>) {
     finder.search_text(element.value.get("text"), Destination::After(element), context);
+    finder.search_json(element.value.get("json"), Destination::After(element), context);
     match element.value.get("guardContent") {
         // The image must stay one block, because a second tile would be a plain block that the guardrail does not
         // check.

@@ -4,17 +4,12 @@ use std::{borrow::Cow, mem};
 
 use super::{
     calls::{Call, CallLog},
-    content::{DataField, FileFields, PartType, SlotContent, is_image},
+    content::{DataField, FileFields, PartType, SlotContent},
     position::{Destination, InsertionPoint, Position},
+    serialized,
     slot::{MessageContext, Role, Slot},
 };
-use crate::domain::{
-    attachment::{PasteToken, Payload},
-    json::{ScannedJson, Value},
-};
-
-/// A tool's string is parsed only if the word `image` is within this many bytes of its start or end.
-const BLOCK_MARGIN: usize = 256;
+use crate::domain::{attachment::PasteToken, json::Value};
 
 /// What a dialect reads from a part that is meant for a document, sound or video.
 pub(super) type FilePart<'a> = ((SlotContent<'a>, DataField<'a>), FileFields<'a>);
@@ -159,7 +154,19 @@ impl<'a> SlotFinder<'a> {
         }
     }
 
-    /// Searches a string for attachments: paste tokens if the user wrote it, or a serialized image if a tool did.
+    /// Searches every string in a tool's result that is JSON of the tool's own.
+    pub(super) fn search_json(
+        &mut self,
+        result: Option<Value<'a>>,
+        destination: Destination<'a>,
+        context: MessageContext<'a>,
+    ) {
+        for value in result.into_iter().flat_map(Value::descendants) {
+            self.search_text(Some(value), destination, context);
+        }
+    }
+
+    /// Searches a string for attachments: paste tokens if the user wrote it, or base64 if a tool did.
     pub(super) fn search_text(
         &mut self,
         string: Option<Value<'a>>,
@@ -167,20 +174,20 @@ impl<'a> SlotFinder<'a> {
         context: MessageContext<'a>,
     ) {
         let Some(string) = string.filter(|string| string.is_string()) else { return };
-        let mut add_span = |content, part_type, span| {
-            let found = ((content, DataField::Absent), FileFields::of(part_type));
+        let mut add_span = |content, span| {
+            let found = ((content, DataField::Absent), FileFields::of(PartType::Any));
             self.add_file(Some(found), Position::InString(span, destination), context);
         };
         match context.role {
             Role::User => {
                 let offset = string.span().start;
                 for (span, token) in PasteToken::find_all(string.raw()) {
-                    add_span(SlotContent::Token(token), PartType::Any, offset + span.start..offset + span.end);
+                    add_span(SlotContent::Token(token), offset + span.start..offset + span.end);
                 }
             }
             Role::Tool => {
-                if let Some(payload) = serialized_image(string) {
-                    add_span(SlotContent::Serialized(payload), PartType::Image, string.inside());
+                for (span, payload) in serialized::find(string) {
+                    add_span(SlotContent::Serialized(payload), span);
                 }
             }
             Role::System | Role::Model => {}
@@ -200,51 +207,12 @@ pub(super) fn ends_of_result_runs<'a>(turns: &[Value<'a>], is_result: impl Fn(Va
     ends
 }
 
-/// Returns the image if `string` holds a `data:` URL or one image block, and nothing else.
-fn serialized_image(string: Value<'_>) -> Option<Payload> {
-    let raw = string.raw();
-    let margin = raw.len().min(BLOCK_MARGIN);
-    let starts_like_image = matches!(raw.get(1), Some(b'[' | b'{' | b'd'));
-    let mentions_image = |part| memchr::memmem::find(part, b"image").is_some();
-    if !(starts_like_image && (mentions_image(&raw[..margin]) || mentions_image(&raw[raw.len() - margin..]))) {
-        return None;
-    }
-    let text = string.bytes()?;
-    let payload = if text.starts_with(b"data:") {
-        Payload::new(text, None)
-    } else {
-        image_block(ScannedJson::scan(text).ok()?.root())?
-    };
-    // Words after the URL would be decoded as base64 and so be lost.
-    (is_image(&payload) && !payload.text().trim_ascii_end().contains(&b' ')).then_some(payload)
-}
-
-/// Reads an image block of MCP, the AI SDK, Anthropic or OpenAI. The block may be bare, or the only element of a
-/// result.
-fn image_block(result: Value<'_>) -> Option<Payload> {
-    let content = result.get("content").unwrap_or(result);
-    let block = match content.items().take(2).collect::<Vec<_>>()[..] {
-        [] => content,
-        [only] => only,
-        _ => return None,
-    };
-    if !matches!(&*block.text_of("type"), "image" | "image_url" | "input_image" | "media") {
-        return None;
-    }
-    if let Some(url) = block.get("image_url") {
-        return Some(Payload::new(url.get("url").unwrap_or(url).bytes()?, None));
-    }
-    let source = block.get("source").unwrap_or(block);
-    let label = source.get_any(&["mimeType", "mime_type", "mediaType", "media_type"]).and_then(Value::text);
-    Some(Payload::new(source.get("data")?.bytes()?, label.as_deref()))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::domain::dialect::Dialect;
+    use crate::domain::{dialect::Dialect, json::ScannedJson};
 
     #[test]
     fn nothing_inside_an_image_part_is_a_slot_of_its_own() {

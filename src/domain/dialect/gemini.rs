@@ -111,8 +111,7 @@ fn find_in_content<'a>(turn: usize, content: Value<'a>, has_computer_tool: bool,
             let array = ImageArray { parent: response, key: "parts", write_notes };
             parts(response)
                 .for_each(|element| finder.add_file(file(element.value), Position::ImageArray(array, element), nested));
-            let output = response.get("response").and_then(|response| response.get("output"));
-            finder.search_text(output, Destination::ImageArray(array), nested);
+            finder.search_json(response.get("response"), Destination::ImageArray(array), nested);
         }
         finder.search_text(element.value.get("text"), Destination::After(element), context);
         finder.add_file(file(element.value), Position::Part(element), context);

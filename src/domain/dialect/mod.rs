@@ -19,6 +19,7 @@ mod names;
 mod own_request;
 mod position;
 mod quirks;
+mod serialized;
 mod slot;
 mod terms;
 mod thinking;

@@ -8,7 +8,7 @@ mod value;
 pub use patch::{Chunks, Patch};
 pub use plain_runs::PlainRuns;
 pub use scan::{ScanError, ScannedJson};
-pub use value::Value;
+pub use value::{Value, unescape};
 
 /// Writes `text` as a JSON string, with its quotes.
 pub fn quote(text: &str) -> String {

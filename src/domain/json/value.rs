@@ -109,6 +109,11 @@ impl<'a> Value<'a> {
         &self.json.text[self.span()]
     }
 
+    /// The inside of a string as it was written, with its escapes.
+    pub fn written(self) -> Bytes {
+        self.json.text.slice(self.inside())
+    }
+
     pub fn span(self) -> Range<usize> {
         self.node().start as usize..self.node().end as usize
     }
@@ -143,7 +148,8 @@ impl<'a> Value<'a> {
     }
 }
 
-fn unescape(mut rest: &[u8]) -> Vec<u8> {
+/// Reads the inside of a JSON string. An invalid escape becomes U+FFFD.
+pub fn unescape(mut rest: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(rest.len());
     while let Some(at) = memchr(b'\\', rest) {
         text.extend_from_slice(&rest[..at]);

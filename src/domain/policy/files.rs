@@ -183,7 +183,10 @@ pub fn is_labelled_image(label: Option<&str>) -> bool {
 fn label_fits(label: &str, document_type: DocumentType) -> bool {
     match DocumentType::from_mime(label) {
         Some(declared) => declared == document_type || (declared.is_text() && document_type.is_text()),
-        None => document_type != DocumentType::Pdf && label != UNSPECIFIC_TYPE && !is_labelled_image(Some(label)),
+        None => {
+            let is_media = ["image/", "audio/", "video/"].iter().any(|kind| label.starts_with(kind));
+            document_type != DocumentType::Pdf && label != UNSPECIFIC_TYPE && !is_media
+        }
     }
 }
 

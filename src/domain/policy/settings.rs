@@ -71,7 +71,7 @@ impl Default for ImageSettings {
             max_tiles: const { NonZeroU32::new(6).unwrap() },
             tile_dense: true,
             keep_dimensions: Vec::new(),
-            lift_tool_strings: false,
+            lift_tool_strings: true,
             keep_originals: ConfigDuration::seconds(24 * 3600),
             unsupported_formats: Unsupported::Convert,
             useful_size: None,

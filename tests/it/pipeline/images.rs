@@ -131,24 +131,6 @@ async fn images_leave_positions_where_the_target_takes_none() {
 }
 
 #[tokio::test]
-async fn a_serialized_image_is_lifted_only_on_request_and_only_if_it_decodes() {
-    let provider = Provider::start().await;
-    let models = json!({"lifts": {"supports_vision": true, "lift_tool_strings": true}});
-    let pixgate = Pixgate::start(&provider, json!({"models": models})).await;
-    let result = |model, output: &str| {
-        request(Responses, model, &[json!({"type": "function_call_output", "call_id": "c1", "output": output})])
-    };
-    let block = json!({"content": [{"type": "image", "data": png(1).text, "mimeType": "image/png"}]}).to_string();
-    for output in [&block, &png(1).url()] {
-        let seen = pixgate.forward(&provider, &result("lifts", output)).await;
-        assert!(seen.images() == [png(1)] && !seen.prose().contains(&png(1).text));
-        assert_eq!(pixgate.forward(&provider, &result("other", output)).await.prose(), *output);
-    }
-    assert_eq!(pixgate.forward(&provider, &result("lifts", &damaged().url())).await.prose(), damaged().url());
-    assert_eq!(pixgate.log().matches("vision.lift_tool_strings").count(), 1);
-}
-
-#[tokio::test]
 async fn gemini_keeps_its_url_safe_base64() {
     let provider = Provider::start().await;
     let pixgate = Pixgate::start(&provider, json!({})).await;

@@ -14,3 +14,4 @@ mod images;
 mod local_servers;
 mod recovery;
 mod snapshots;
+mod wrappings;

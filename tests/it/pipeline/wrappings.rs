@@ -1,0 +1,66 @@
+//! An attachment reaches the model, however the client has wrapped it.
+
+use image::ImageFormat;
+use serde_json::json;
+
+use crate::support::{images::*, wire::*, *};
+
+fn shot() -> Image {
+    encode(&noise(90, 90, 1), ImageFormat::Png)
+}
+
+fn result(dialect: Dialect, model: &str, parts: Vec<Part>) -> (String, serde_json::Value) {
+    request(dialect, model, &[&[user(dialect, ["Go"])][..], &tool(dialect, "c1", parts)].concat())
+}
+
+#[tokio::test]
+async fn base64_in_a_tools_text_is_lifted_once_in_every_dialect() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({"models": {"off": {"lift_tool_strings": false}}})).await;
+    let text = json!({"caption": "Display 0", "shot": shot().url(), "again": shot().text}).to_string();
+    for dialect in Dialect::ALL {
+        for parts in [vec![Part::from(&*text)], vec![Part::from(&*text), shot().into()]] {
+            let seen = pixgate.forward(&provider, &result(dialect, "sighted", parts)).await;
+            assert!(seen.images().iter().map(|image| &image.text).eq([&shot().text]), "{dialect}");
+            let body = String::from_utf8_lossy(&seen.body);
+            assert_eq!(body.matches(" attached]").count(), 2, "{dialect}");
+            assert!(body.contains("Display 0"), "{dialect}");
+        }
+    }
+    let off = result(Chat, "off", vec![Part::from(&*text)]);
+    assert!(pixgate.forward(&provider, &off).await.json() == off.1);
+}
+
+#[tokio::test]
+async fn a_cut_image_becomes_a_note_a_pdf_is_read_and_other_base64_stays() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let sent = async |text: &str| pixgate.forward(&provider, &result(Chat, "sighted", vec![text.into()])).await.prose();
+
+    let cut = sent(&format!(r#"{{"shot":"{}... (cut)"#, &shot().text[..20_000])).await;
+    assert!(cut.contains(r#"{"shot":"[image omitted: the file is damaged or cut short"#), "{cut:.200}");
+
+    let pdf = [documents::pdf(&["LEDGER 7"]).file(), vec![b'\n'; 13_000]].concat();
+    let read = sent(&json!({"file": Image::of("application/pdf", &pdf).text}).to_string()).await;
+    assert!(read.contains("LEDGER 7"), "{read:.200}");
+
+    let archive = Image::of("application/gzip", &noise(90, 90, 1)).text;
+    assert!(sent(&archive).await.contains(&archive));
+}
+
+#[tokio::test]
+async fn source_code_that_is_labelled_as_video_is_sent_as_text() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let source = Image::of("video/mp2t", b"export const port = 4821;\n");
+    for (dialect, part) in [
+        (Gemini, json!({"inlineData": {"mimeType": source.mime, "data": source.text}})),
+        (Chat, json!({"type": "video_url", "video_url": {"url": source.url()}})),
+        (Chat, json!({"type": "input_video", "input_video": {"url": source.url()}})),
+    ] {
+        let key = if dialect == Gemini { "parts" } else { "content" };
+        let seen =
+            pixgate.forward(&provider, &request(dialect, "sighted", &[json!({"role": "user", key: [part]})])).await;
+        assert!(seen.prose().contains("export const port = 4821;"), "{part}");
+    }
+}
