@@ -86,6 +86,25 @@ impl BaseUrl {
         }
     }
 
+    /// Turns a base URL like `usual` into the one with the path `route` on the same server, or returns `None` if it is
+    /// neither. What a mirror has put before the path stays.
+    pub(super) fn moved(&self, usual: &Self, route: &str) -> Option<Self> {
+        let own = without_version(&self.path);
+        let root = [without_version(route), without_version(&usual.path), ""]
+            .into_iter()
+            .find_map(|end| own.strip_suffix(end).filter(|_| !end.is_empty() || own.is_empty() || usual.is_bare()))?;
+        Some(Self { path: format!("{root}{route}"), ..self.clone() })
+    }
+
+    /// Whether the path holds no more than a version.
+    fn is_bare(&self) -> bool {
+        without_version(&self.path).is_empty()
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     /// The URL without `segment` and what follows it in the path, if that is there.
     pub fn outside(&self, segment: &str) -> Self {
         let path = self.path.rsplit_once(segment).map_or(self.path.as_str(), |(before, _)| before);
@@ -131,7 +150,11 @@ fn is_private(host: &str) -> bool {
         }
 }
 
-fn strip_segments<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
+fn without_version(path: &str) -> &str {
+    path.rsplit_once('/').filter(|(_, last)| is_version(last)).map_or(path, |(root, _)| root)
+}
+
+pub(super) fn strip_segments<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
     path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 

@@ -6,6 +6,7 @@ mod file_rules;
 mod finding;
 mod lesson;
 mod model_key;
+mod routes;
 mod table;
 
 pub use base_url::{BaseUrl, is_loopback};
@@ -30,6 +31,9 @@ pub struct Upstream {
     /// Where the server is looked for if nothing listens at `url`. Only a built-in URL has one.
     pub fallback_url: Option<BaseUrl>,
     pub provider: &'static Provider,
+    /// The known provider that runs it. This follows from its URL or its name, never from a configured `profile`,
+    /// because a provider's key must not go to another host that merely has the same limits.
+    pub owner: Option<&'static Provider>,
     /// Whether the config's `profile` chose the provider.
     pub has_configured_profile: bool,
     /// The limits that the config sets for it.
@@ -49,6 +53,7 @@ impl Upstream {
         let may_loop_back = url.provider().is_none_or(|provider| provider.local);
         Self {
             name: name.to_owned(),
+            owner: url.provider().or_else(|| Provider::named(name)),
             url,
             fallback_url: None,
             provider,
@@ -82,10 +87,9 @@ impl Upstream {
         self.provider.local || (self.provider.listing == Some(Listing::Guess) && self.url.is_loopback())
     }
 
-    /// The environment variables that usually hold its key. They follow from its URL or its name, never from a
-    /// configured `profile`, because a provider's key must not go to another host that merely has the same limits.
+    /// The environment variables that usually hold its key.
     pub fn key_variables(&self) -> &'static [String] {
-        self.url.provider().or_else(|| Provider::named(&self.name)).map_or(&[], |owner| &owner.key_env)
+        self.owner.map_or(&[], |owner| &owner.key_env)
     }
 
     /// The profile in the provider's own dialect.

@@ -6,8 +6,13 @@
 # name      the value for `profile`, and the route /NAME/ if there is a url
 # fallback_url  where /NAME/ goes while nothing listens at url
 # hosts     globs on host or host:port that choose the profile
+# serves    the dialects that it serves (default: unknown)
+# routes    the path of the base URL for each dialect that it does not serve under url
+# model     what `pixgate run` has an agent ask for, if the agent's own choice is another provider's model
 # keys      globs on credentials that can only be this provider's
-# key_env   where the describer looks for a key
+# logins    the same for credentials that do not tell which of the company's hosts they are for
+# takes_keys_of  the rows of the same company, whose credentials may go to its hosts
+# key_env   where `pixgate run` and the describer look for a key
 # speaks    the dialect that the describer uses (default: chat)
 # variant   openai or codex, where the parameters of pixgate's own requests must differ (see `ApiVariant`)
 # listing   how to ask which models see (default: it cannot be asked)
@@ -28,6 +33,7 @@
 - name: openai
   url: https://api.openai.com/v1
   hosts: [api.openai.com, "*.api.openai.com"]
+  serves: [chat, responses]
   keys: ["sk-proj-*", "sk-svcacct-*", "sk-admin-*", "sk-*T3BlbkFJ*"]
   key_env: [OPENAI_API_KEY]
   variant: openai
@@ -48,7 +54,9 @@
 
 - name: codex
   url: https://chatgpt.com/backend-api/codex
-  hosts: [chatgpt.com]
+  hosts: [chatgpt.com, "*.chatgpt.com"]
+  serves: [responses]
+  takes_keys_of: [openai]
   speaks: responses
   variant: codex
   listing: codex
@@ -83,6 +91,7 @@
 - name: anthropic
   url: https://api.anthropic.com
   hosts: [api.anthropic.com]
+  serves: [anthropic, chat]
   keys: ["sk-ant-*"]
   key_env: [ANTHROPIC_API_KEY]
   speaks: anthropic
@@ -100,6 +109,8 @@
 # This is Anthropic's own API, billed through AWS or Google Cloud. Its keys are not Anthropic's.
 - name: claude-platform
   hosts: ["aws-external-anthropic.*.api.aws", claude.googleapis.com]
+  serves: [anthropic]
+  takes_keys_of: [anthropic, bedrock, gemini]
   speaks: anthropic
   catalogue: anthropic
   limits: {max_image_bytes: 10485760, max_edge: 3000, max_images: 600, max_request_bytes: 128000000}
@@ -107,6 +118,7 @@
 
 - name: bedrock
   hosts: ["bedrock-runtime*.amazonaws.com", "bedrock-mantle.*.api.aws"]
+  logins: ["ABSK*", "bedrock-api-key-*"]
   key_env: [AWS_BEARER_TOKEN_BEDROCK]
   speaks: converse
   catalogue: amazon-bedrock
@@ -127,6 +139,7 @@
 
 - name: vertex
   hosts: ["*aiplatform.googleapis.com", "aiplatform.*.rep.googleapis.com"]
+  takes_keys_of: [gemini]
   speaks: gemini
   catalogue: google-vertex
   former_max_edge: 2000
@@ -148,7 +161,10 @@
 - name: gemini
   url: https://generativelanguage.googleapis.com
   hosts: [generativelanguage.googleapis.com]
+  serves: [gemini, interactions, chat]
+  routes: {chat: /v1beta/openai}
   keys: ["AIza*", "AQ.*"]
+  logins: ["ya29.*"]
   key_env: [GEMINI_API_KEY, GOOGLE_API_KEY]
   speaks: gemini
   catalogue: google
@@ -163,6 +179,8 @@
 - name: code-assist
   url: https://cloudcode-pa.googleapis.com
   hosts: [cloudcode-pa.googleapis.com]
+  serves: [gemini]
+  takes_keys_of: [gemini]
   speaks: gemini
   catalogue: google
   limits: {formats: [png, jpeg, webp], max_image_bytes: 7000000, max_images: 3600, max_request_bytes: 100000000}
@@ -176,6 +194,7 @@
 - name: openrouter
   url: https://openrouter.ai/api/v1
   hosts: [openrouter.ai]
+  serves: [chat, responses, anthropic]
   keys: ["sk-or-*"]
   key_env: [OPENROUTER_API_KEY]
   listing: models
@@ -186,6 +205,9 @@
 - name: deepseek
   url: https://api.deepseek.com
   hosts: [api.deepseek.com]
+  serves: [chat, responses, anthropic]
+  routes: {anthropic: /anthropic}
+  model: deepseek-flash
   key_env: [DEEPSEEK_API_KEY]
   # The source is api-docs.deepseek.com/guides/anthropic_api.
   aliases: [["claude-opus*", deepseek-v4-pro], ["claude-*", deepseek-flash]]
@@ -201,6 +223,8 @@
 - name: xai
   url: https://api.x.ai/v1
   hosts: [api.x.ai, "*.api.x.ai"]
+  # Its reference still lists Messages, as deprecated.
+  serves: [chat, responses, anthropic]
   keys: ["xai-*"]
   key_env: [XAI_API_KEY]
   listing: xai
@@ -211,6 +235,7 @@
 - name: groq
   url: https://api.groq.com/openai/v1
   hosts: [api.groq.com]
+  serves: [chat, responses]
   keys: ["gsk_*"]
   key_env: [GROQ_API_KEY]
   limits: {formats: [png, jpeg], max_pixels: 33177600, max_images: 5, max_request_bytes: 4000000}
@@ -219,6 +244,7 @@
 - name: mistral
   url: https://api.mistral.ai/v1
   hosts: ["*.mistral.ai"]
+  serves: [chat]
   key_env: [MISTRAL_API_KEY]
   listing: models
   former_max_image_bytes: 10000000
@@ -227,6 +253,8 @@
 - name: moonshot
   url: https://api.moonshot.ai/v1
   hosts: [api.moonshot.ai, api.moonshot.cn]
+  serves: [chat, responses, anthropic]
+  routes: {anthropic: /anthropic}
   key_env: [MOONSHOT_API_KEY]
   catalogue: moonshotai
   # An animation may be billed as video.
@@ -235,12 +263,16 @@
 - name: zai
   url: https://api.z.ai/api/paas/v4
   hosts: [api.z.ai, open.bigmodel.cn]
+  serves: [chat, responses, anthropic]
+  routes: {responses: /api/v1, anthropic: /api/anthropic}
   key_env: [ZAI_API_KEY, ZHIPU_API_KEY]
   limits: {formats: [png, jpeg], max_image_bytes: 5000000, max_edge: 6000, max_images: 150}
 
 - name: dashscope
   url: https://dashscope-intl.aliyuncs.com/compatible-mode/v1
   hosts: ["dashscope*.aliyuncs.com"]
+  serves: [chat, responses, anthropic]
+  routes: {anthropic: /apps/anthropic}
   key_env: [DASHSCOPE_API_KEY]
   catalogue: alibaba
   limits: {min_edge: 11, max_aspect: 199}
@@ -249,6 +281,7 @@
 - name: ollama
   url: http://127.0.0.1:11434
   hosts: ["*:11434"]
+  serves: [ollama, chat, responses, anthropic]
   listing: ollama
   local: true
   # With 0.24.0, a WebP crashes the process that runs SmolVLM.
@@ -260,6 +293,7 @@
   url: http://127.0.0.1:8080
   # This is the default port of newer builds (ggml-org/llama.cpp#26508).
   fallback_url: http://127.0.0.1:9931
+  serves: [chat, responses, anthropic]
   listing: llama.cpp
   local: true
   # Build 9222 refuses a tool's image on Responses, and drops it without an error on its Anthropic route.
@@ -269,6 +303,7 @@
 - name: lmstudio
   url: http://127.0.0.1:1234/v1
   hosts: ["localhost:1234", "127.0.0.1:1234", "host.docker.internal:1234"]
+  serves: [chat, responses, anthropic]
   listing: lmstudio
   local: true
   # It refuses an image in a tool message (QwenLM/qwen-code#3616).

@@ -1,6 +1,6 @@
 //! The providers that pixgate knows, read from the table in `providers.yaml`.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -24,7 +24,12 @@ pub struct Provider {
     pub url: Option<String>,
     pub fallback_url: Option<String>,
     hosts: Vec<String>,
+    pub serves: Vec<Dialect>,
+    pub(super) routes: BTreeMap<Dialect, String>,
+    pub model: Option<String>,
     keys: Vec<String>,
+    logins: Vec<String>,
+    takes_keys_of: Vec<String>,
     pub key_env: Vec<String>,
     speaks: Option<Dialect>,
     pub variant: ApiVariant,
@@ -82,6 +87,26 @@ impl Provider {
         PROVIDERS.iter().find(|provider| any_matches(&provider.keys, key))
     }
 
+    /// Like [`Self::of_key`], but the credential may be for any host of that provider's company.
+    pub fn of_credential(credential: &str) -> Option<&'static Self> {
+        Self::of_key(credential).or_else(|| PROVIDERS.iter().find(|provider| any_matches(&provider.logins, credential)))
+    }
+
+    /// Whether a credential of the provider called `issuer` may go to this provider's hosts.
+    pub fn takes_keys_of(&self, issuer: &str) -> bool {
+        self.name == issuer || self.takes_keys_of.iter().any(|name| name == issuer)
+    }
+
+    /// Whether [`Self::of_credential`] recognises the credentials that it takes.
+    pub fn has_recognisable_keys(&self) -> bool {
+        PROVIDERS.iter().any(|issuer| !issuer.keys.is_empty() && self.takes_keys_of(&issuer.name))
+    }
+
+    /// Whether it serves `dialect`, or nothing is known of that.
+    pub fn may_serve(&self, dialect: Dialect) -> bool {
+        self.serves.is_empty() || self.serves.contains(&dialect)
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.speaks.unwrap_or(Dialect::Chat)
     }
@@ -119,6 +144,16 @@ mod tests {
         for provider in Provider::all().iter().filter(|provider| !provider.hosts.is_empty()) {
             let Some(url) = &provider.url else { continue };
             assert_eq!(url.parse::<BaseUrl>().unwrap().provider().unwrap().name, provider.name);
+        }
+    }
+
+    #[test]
+    fn the_rows_agree_with_themselves_and_each_other() {
+        for provider in Provider::all() {
+            let name = &provider.name;
+            assert!(provider.url.is_none() || provider.serves.contains(&provider.dialect()), "{name}");
+            assert!(provider.routes.keys().all(|dialect| provider.serves.contains(dialect)), "{name}");
+            assert!(provider.takes_keys_of.iter().all(|issuer| Provider::named(issuer).is_some()), "{name}");
         }
     }
 

@@ -193,7 +193,7 @@ impl Proxy {
         }
         let (upstream, rest) = router.route(path, &head.headers, head.uri.query())?;
         let upstream = locate(upstream).await;
-        head.uri = upstream.url.join(rest, head.uri.query(), dialect).map_err(|_| ProxyError::BadTarget)?;
+        head.uri = upstream.join(rest, head.uri.query(), dialect).map_err(|_| ProxyError::BadTarget)?;
         head.version = Version::HTTP_11;
         headers::prepare_request(&mut head.headers);
         // A provider's own host cannot lead back here, and has no need to know of pixgate.

@@ -141,7 +141,7 @@ impl Credentials {
             return format!("{root}/models{query}").parse().ok();
         }
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        self.upstream.url.join(path, query, Some(self.dialect)).ok()
+        self.upstream.join(path, query, Some(self.dialect)).ok()
     }
 }
 
