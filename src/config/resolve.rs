@@ -40,11 +40,11 @@ impl Config {
 
     pub fn router(&self) -> Result<Router, ConfigError> {
         let mut named = self.known_upstreams()?;
-        let Some(upstream) = &self.upstream else { return Ok(Router { default: None, named }) };
+        let Some(upstream) = &self.upstream else { return Ok(Router { named, ..Router::default() }) };
         let default = self.find_upstream(upstream, self.profile.as_deref())?;
         // With `upstream` set, the built-in names are off, because Azure's own paths start with /openai/.
         named.retain(|name, _| self.upstreams.contains_key(name));
-        Ok(Router { default: Some(default.into()), named })
+        Ok(Router { default: Some(default.into()), named, ..Router::default() })
     }
 
     /// Resolves a value of `upstream`, which is a name or a URL, and of `profile`.

@@ -26,7 +26,7 @@ use tracing::info;
 use self::{
     context::{Context, McpServer},
     plan::Plan,
-    routes::Routes,
+    routes::{Routes, Run},
 };
 use super::{log::Log, log_file::LogFile, reload::Reloader, setup, socket};
 use crate::{
@@ -41,18 +41,19 @@ const NOT_FOUND: u8 = 127;
 
 /// Runs an agent behind a proxy of its own, without editing its files
 ///
-/// It knows codex, claude, opencode, gemini, pi and hermes. Any other command gets the variables that the official
-/// SDKs read. A base URL that you have set for the agent stays the place where its requests end up.
+/// It knows codex, claude, opencode, kilo, gemini, qwen, pi, hermes and openclaw. Any other command gets the variables
+/// that the official SDKs read. Without --upstream, requests end up where they would have gone.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  pixgate run -- codex\n  pixgate run --mcp -- claude\n  pixgate run -- python my_agent.py"
+    after_help = "Example:\n  pixgate run -- codex\n  pixgate run --upstream deepseek --mcp -- claude\n  pixgate run -- python my_agent.py"
 )]
 pub struct Args {
     /// Also gives the agent the vision_analyze tool, if it can take an MCP server for one run
     #[arg(long)]
     mcp: bool,
 
-    /// The provider to use in place of the agent's default one, by name or base URL
+    /// The provider to use in place of the agent's default one, by name or base URL. A known provider's key is read from
+    /// its usual variable, such as DEEPSEEK_API_KEY
     #[arg(long, value_name = "NAME|URL")]
     upstream: Option<String>,
 
@@ -78,19 +79,24 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
         setup::configure(file, &[("upstream", &args.upstream), ("profile", &args.profile)], Log::File(log))?;
     warnings.iter().for_each(print_notice);
 
-    // The token is part of the base URL, which may appear on the agent's command line, where other users can see it. So
-    // each run gets a token of its own.
+    // Agents write their base URL to logs and sessions, and the token is part of it. So each run gets one of its own.
     let mut access = config.access.clone();
     if let Some(token) = &mut access.token {
-        *token = format!("{:016x}{:016x}", random()?, random()?);
+        *token = secret()?;
     }
     let listener = socket::listen((Ipv4Addr::LOCALHOST, 0).into())?;
     let address = listener.local_addr()?;
-    let routes = Routes::new(&config, format!("http://{address}{}", access.path_prefix()))?;
 
     let scratch = private_folder().context("cannot make a temporary folder")?;
     let mut env: BTreeMap<_, _> =
         env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+    let run = Run {
+        origin: format!("http://{address}"),
+        token_path: access.path_prefix(),
+        stand_in: format!("pixgate-{}", secret()?),
+        has_flag: args.upstream.is_some(),
+    };
+    let routes = Routes::new(&config, run, &env)?;
     let store = if args.mcp { shared_store(&config)? } else { None };
     env.extend(store.clone());
     let context = Context {
@@ -102,7 +108,8 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
         scratch: scratch.path().to_owned(),
         read: &read_text,
     };
-    let Plan { args, mut env, files, notices, routes } = agents::plan(name, &context, routes);
+    let Plan { args, mut env, files, notices, routes } = agents::plan(name, &context, routes)?;
+    access.admits_own_user = !routes.urls_have_token();
     env.extend(store);
     for (path, text) in files {
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
@@ -161,7 +168,10 @@ fn mcp_server(config: &Config, file: Option<&Path>, env: &BTreeMap<String, Strin
 fn summary(totals: &Totals) -> String {
     let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     if totals.routed_requests == 0 {
-        return "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned();
+        return match &totals.last_failure {
+            Some(cause) => format!("warning: no request came through (the last was refused: {cause})"),
+            None => "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned(),
+        };
     }
     let mut points = vec![count(totals.routed_requests, "request")];
     if let Some(cause) = &totals.last_failure {
@@ -199,8 +209,9 @@ fn absolute(path: &Path) -> anyhow::Result<String> {
     path.map_err(|path| anyhow!("--mcp cannot pass on {path:?}, which is not UTF-8"))
 }
 
-fn random() -> anyhow::Result<u64> {
-    getrandom::u64().map_err(anyhow::Error::msg)
+fn secret() -> anyhow::Result<String> {
+    let random = || getrandom::u64().map_err(anyhow::Error::msg);
+    Ok(format!("{:016x}{:016x}", random()?, random()?))
 }
 
 /// Prints a line for the user. Call this only before the agent starts or after it exits, since it owns the terminal in

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 
 use super::{context::Context, routes::Routes};
+use crate::domain::provider::Provider;
 
 pub struct Plan {
     /// All of the agent's arguments, the user's included.
@@ -54,6 +55,24 @@ impl Plan {
             self.notices.push(format!("{setting} is no URL that pixgate can forward to, so its requests go direct"));
         }
         rerouted
+    }
+
+    /// Leaves the agent as it is, with a notice. It fails after `--upstream`, since the requests would go elsewhere.
+    pub fn go_direct(&mut self, agent: &str, cause: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.routes.has_flag(), "{agent} cannot be pointed at the upstream: {cause}");
+        self.notices.push(format!("{agent} goes direct: {cause}"));
+        Ok(())
+    }
+
+    /// Returns the model to ask the chosen provider for, if the user has named none of its own. If there is no usual one,
+    /// it adds a notice that tells of `flag`.
+    pub fn usual_model(&mut self, flag: &str) -> Option<&'static str> {
+        let Provider { name, model, .. } = self.routes.chosen()?;
+        self.notices.push(match model {
+            Some(model) => format!("the model is {model}; {flag} chooses another"),
+            None => format!("no model of {name}'s is named, so the agent keeps its usual one; choose one with {flag}"),
+        });
+        model.as_deref()
     }
 
     /// Adds a notice if `--mcp` was given, for an agent that cannot register an MCP server for one run.

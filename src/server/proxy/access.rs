@@ -25,6 +25,9 @@ pub struct AccessSettings {
     pub token: Option<String>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
+    /// Whether the proxy's own user needs the token only for the inspector. Only `pixgate run` sets this.
+    #[serde(skip)]
+    pub admits_own_user: bool,
 }
 
 impl AccessSettings {
@@ -68,7 +71,8 @@ impl AccessSettings {
         match &self.token {
             // The hashes are compared, because `blake3::Hash` does that in constant time.
             Some(token) if offered.map(blake3::hash) != Some(blake3::hash(token.as_bytes())) => {
-                Err(ProxyError::NoToken)
+                let needs_none = self.admits_own_user && page.is_none() && Box::pin(peer.is_own_user()).await;
+                if needs_none { Ok(path) } else { Err(ProxyError::NoToken) }
             }
             None if page.is_some() && !on_loopback => Err(ProxyError::InspectorClosed),
             None if page.is_some() && !Box::pin(peer.is_own_user()).await => Err(ProxyError::OtherUser),

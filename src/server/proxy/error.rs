@@ -5,7 +5,7 @@ use std::fmt;
 use http::{HeaderValue, Response, StatusCode, header};
 
 use crate::{
-    domain::dialect::Dialect,
+    domain::{dialect::Dialect, provider::Provider},
     server::admin::Recording,
     services::http::{Body, SendError},
 };
@@ -15,6 +15,10 @@ pub enum ProxyError {
     NoUpstream,
     AzureKey,
     VertexRequest,
+    ForeignKey { issuer: &'static str, owner: &'static Provider },
+    UnknownKey { owner: &'static Provider },
+    UnknownWorkspace(String),
+    ExpiredLogin,
     BadTarget,
     Loop,
     TooLarge { limit: usize },
@@ -34,6 +38,10 @@ impl ProxyError {
     fn status_and_code(&self) -> (StatusCode, &'static str) {
         match self {
             Self::NoUpstream | Self::AzureKey | Self::VertexRequest => (StatusCode::BAD_REQUEST, "pixgate_no_upstream"),
+            Self::ForeignKey { .. } | Self::UnknownKey { .. } => (StatusCode::BAD_REQUEST, "pixgate_wrong_key"),
+            Self::UnknownWorkspace(_) => (StatusCode::BAD_GATEWAY, "pixgate_unknown_workspace"),
+            // Codex refreshes its login after a 401.
+            Self::ExpiredLogin => (StatusCode::UNAUTHORIZED, "pixgate_unknown_workspace"),
             Self::BadTarget => (StatusCode::BAD_REQUEST, "pixgate_bad_path"),
             Self::Loop => (StatusCode::BAD_REQUEST, "pixgate_loop"),
             Self::TooLarge { .. } => (StatusCode::BAD_REQUEST, "pixgate_request_too_large"),
@@ -81,6 +89,20 @@ impl fmt::Display for ProxyError {
                 "the request's path is Vertex's, and Vertex's credentials are never sent to the Gemini API. Start pixgate \
                  with --upstream and your Vertex endpoint, or name that under upstreams and use /NAME/",
             ),
+            Self::ForeignKey { issuer, owner: Provider { name, key_env, .. } } => {
+                write!(f, "the request's key is {issuer}'s, so it was not sent to {name}. Give the client {name}'s own key")?;
+                key_env.first().map_or(Ok(()), |variable| write!(f, ", which `pixgate run` takes from {variable}"))
+            }
+            Self::UnknownKey { owner: Provider { name, .. } } => write!(
+                f,
+                "the request's key is not recognisably {name}'s, so it was not sent there. Name its provider, as in \
+                 `pixgate run --upstream {name}`, or export the program's own base URL"
+            ),
+            Self::UnknownWorkspace(cause) => write!(
+                f,
+                "the request was not sent, because ChatGPT did not tell which backend its workspace must use: {cause}. Try again"
+            ),
+            Self::ExpiredLogin => f.write_str("ChatGPT refused the login when asked for its workspace's backend. Sign in again"),
             Self::BadTarget => f.write_str("the request's path does not join the upstream's URL"),
             Self::Loop => f.write_str("the request came back to pixgate. Set the upstream to the provider's URL, not to pixgate's own"),
             Self::TooLarge { limit } => write!(

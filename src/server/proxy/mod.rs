@@ -3,11 +3,13 @@
 mod access;
 mod batch;
 mod body;
+mod chatgpt;
 mod connection;
 mod error;
 mod fail_open;
 mod headers;
 mod idle_timeout;
+mod keys;
 mod listener;
 mod outbound;
 mod peer;
@@ -27,7 +29,8 @@ pub use access::AccessSettings;
 use arc_swap::ArcSwap;
 use http::{HeaderValue, Method, Request, Response, Version, header, request::Parts};
 use hyper::body::Incoming;
-pub use route::Router;
+pub use keys::KeyRule;
+pub use route::{CODEX_PATH, Router};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
@@ -73,6 +76,7 @@ pub struct Proxy {
     admin: Arc<Admin>,
     recoveries: Mutex<RecoveryMemory>,
     fallbacks: Fallbacks,
+    workspaces: chatgpt::Workspaces,
     /// The value of the `Via` header by which this process recognises a request that has looped back to it.
     via: HeaderValue,
     client_timeout: Duration,
@@ -102,6 +106,7 @@ impl Proxy {
             services,
             recoveries: Mutex::default(),
             fallbacks: Fallbacks::default(),
+            workspaces: chatgpt::Workspaces::default(),
             via: format!("1.1 pixgate-{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?).try_into()?,
             client_timeout,
             shutdown_timeout,
@@ -191,9 +196,12 @@ impl Proxy {
         if headers::has_token(&head.headers, header::VIA, self.via.as_bytes()) {
             return Err(ProxyError::Loop);
         }
-        let (upstream, rest) = router.route(path, &head.headers, head.uri.query())?;
-        let upstream = locate(upstream).await;
-        head.uri = upstream.join(rest, head.uri.query(), dialect).map_err(|_| ProxyError::BadTarget)?;
+        let route = router.route(path, &mut head.headers, head.uri.query())?;
+        let mut upstream = locate(route.upstream).await;
+        if chatgpt::needs_routing(&upstream, &route.path, &head.headers) {
+            upstream = Box::pin(self.workspaces.route(&client, &upstream, &mut head.headers)).await?.into();
+        }
+        head.uri = upstream.join(&route.path, route.query.as_deref(), dialect).map_err(|_| ProxyError::BadTarget)?;
         head.version = Version::HTTP_11;
         headers::prepare_request(&mut head.headers);
         // A provider's own host cannot lead back here, and has no need to know of pixgate.

@@ -1,67 +1,84 @@
 //! Picks the upstream for a request. If the upstream is in doubt, the request is refused, so that no key goes to the
 //! wrong host.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use http::{HeaderMap, header};
+use http::HeaderMap;
 
-use super::error::ProxyError;
-use crate::{
-    domain::provider::{Provider, Upstream},
-    services::http::query_key,
+use super::{
+    chatgpt,
+    error::ProxyError,
+    keys::{Key, KeyRule},
 };
+use crate::domain::provider::{Provider, Upstream};
 
+/// Codex has some features only under a base URL that ends like this, whichever its login.
+pub const CODEX_PATH: &str = "/backend-api/codex";
+
+#[derive(Default)]
 pub struct Router {
     /// The config's `upstream`.
     pub default: Option<Arc<Upstream>>,
     /// The upstreams that are reached as `/NAME/`.
     pub named: BTreeMap<String, Arc<Upstream>>,
+    /// The rules of those names that do not have the default one.
+    pub key_rules: BTreeMap<String, KeyRule>,
+}
+
+/// Where one request goes.
+pub(super) struct Route<'a> {
+    pub upstream: Arc<Upstream>,
+    /// The part of the client's path that is forwarded.
+    pub path: Cow<'a, str>,
+    pub query: Option<String>,
 }
 
 impl Router {
-    /// Returns the upstream, and the part of `path` that is forwarded to it.
+    /// Picks the upstream, and leaves the request only the credentials that may go there.
     pub(super) fn route<'a>(
         &self,
         path: &'a str,
-        headers: &HeaderMap,
+        headers: &mut HeaderMap,
         query: Option<&str>,
-    ) -> Result<(Arc<Upstream>, &'a str), ProxyError> {
+    ) -> Result<Route<'a>, ProxyError> {
         let first = path.split('/').nth(1).unwrap_or_default();
-        let mut rest = path;
-        let upstream = match self.named.get(first) {
-            Some(named) => {
-                rest = path.get(1 + first.len()..).filter(|rest| !rest.is_empty()).unwrap_or("/");
+        let mut rest = Cow::from(path);
+        let upstream = match (self.named.get(first), &self.default) {
+            (Some(named), _) => {
+                rest = path.get(1 + first.len()..).filter(|rest| !rest.is_empty()).unwrap_or("/").into();
                 named
             }
-            None => match &self.default {
-                Some(default) => default,
-                // Vertex's express keys start with `AQ.`, as the Gemini API's do (NousResearch/hermes-agent#114335).
-                None if is_for_vertex(path) => return Err(ProxyError::VertexRequest),
-                None => self.by_credential(headers, query).ok_or(ProxyError::NoUpstream)?,
-            },
+            (None, Some(default)) => default,
+            // Vertex's express keys start with `AQ.`, as the Gemini API's do (NousResearch/hermes-agent#114335).
+            (None, None) if is_for_vertex(path) => return Err(ProxyError::VertexRequest),
+            (None, None) => {
+                let upstream = self.by_credential(headers, query).ok_or(ProxyError::NoUpstream)?;
+                if let Some(resource) = path.strip_prefix(CODEX_PATH).filter(|_| upstream.name == "openai") {
+                    rest = format!("/v1{resource}").into();
+                }
+                upstream
+            }
         };
         // Azure's own paths start with /openai/, so they match the built-in name. Its `api-key` must not go to OpenAI.
         if headers.contains_key("api-key") && is_hosted_by(upstream, "openai") {
             return Err(ProxyError::AzureKey);
         }
         // A program that `pixgate run` has pointed at the Gemini API can switch to Vertex after it has started.
-        if is_for_vertex(rest) && is_hosted_by(upstream, "gemini") {
+        if is_for_vertex(&rest) && is_hosted_by(upstream, "gemini") {
             return Err(ProxyError::VertexRequest);
         }
-        Ok((upstream.clone(), rest))
+        let mut query = query.map(str::to_owned);
+        self.key_rules.get(first).unwrap_or(&KeyRule::NotForeign).apply(upstream, headers, &mut query)?;
+        Ok(Route { upstream: upstream.clone(), path: rest, query })
     }
 
     /// Returns the provider's upstream if every key in the request is recognizably that provider's.
     fn by_credential(&self, headers: &HeaderMap, query: Option<&str>) -> Option<&Arc<Upstream>> {
-        if headers.contains_key("chatgpt-account-id") {
+        if headers.contains_key(chatgpt::ACCOUNT) {
             return self.named.get("codex");
         }
-        let names = [header::AUTHORIZATION.as_str(), "x-api-key", "x-goog-api-key"];
-        let in_headers = names.into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
-        let keys =
-            in_headers.map(|value| value.split_once(' ').map_or(value, |(_, key)| key).trim()).chain(query_key(query));
-        let mut issuers =
-            keys.filter(|key| !key.is_empty()).map(|key| Provider::of_key(key).map(|provider| &provider.name));
+        let keys = Key::all(headers, query);
+        let mut issuers = keys.iter().map(|key| Provider::of_key(&key.text).map(|provider| &provider.name));
         let issuer = issuers.next()??;
         if issuers.any(|other| other != Some(issuer)) {
             return None;
@@ -85,12 +102,17 @@ mod tests {
 
     fn route(path: &str, headers: &[(&'static str, &'static str)], query: Option<&str>) -> Option<String> {
         let built_in = Provider::all().iter().filter_map(Upstream::built_in);
-        let router = Router {
-            default: None,
-            named: built_in.map(|upstream| (upstream.name.clone(), upstream.into())).collect(),
-        };
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        router.route(path, &headers, query).ok().map(|(upstream, rest)| format!("{} {rest}", upstream.name))
+        let named = built_in.map(|upstream| (upstream.name.clone(), upstream.into())).collect();
+        let router = Router { named, ..Router::default() };
+        let mut headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        router.route(path, &mut headers, query).ok().map(|route| format!("{} {}", route.upstream.name, route.path))
+    }
+
+    #[test]
+    fn codex_has_one_base_url_for_both_of_its_logins() {
+        let path = "/backend-api/codex/responses";
+        assert_eq!(route(path, &[("authorization", "Bearer sk-proj-1")], None).unwrap(), "openai /v1/responses");
+        assert_eq!(route(path, &[("chatgpt-account-id", "1")], None).unwrap(), format!("codex {path}"));
     }
 
     #[test]

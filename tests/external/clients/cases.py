@@ -30,21 +30,25 @@ def standing_in_for(name: str, path: str = "") -> dict[str, str]:
     return {".config/pixgate/config.yaml": json.dumps({"upstreams": {name: {"url": "{provider}" + path}}})}
 
 
-def made_up_login() -> str:
+def made_up_login(plan: str = "plus") -> str:
     """A JSON Web Token that no server would take."""
-    account = {"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": "plus", "chatgpt_user_id": "made-up-user"}
+    account = {"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": plan, "chatgpt_user_id": "made-up-user"}
     claims = {"exp": 4102444800, "email": "user@example.com", "https://api.openai.com/auth": account}
     parts = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims))
     return f"{b'.'.join(parts).decode()}.{KEY}"
+
+
+def codex_login(token: str) -> dict[str, str]:
+    tokens = {"id_token": token, "access_token": token, "refresh_token": KEY, "account_id": ACCOUNT}
+    return {".codex/auth.json": json.dumps({"tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z"})}
 
 
 LOGIN = made_up_login()
 
 CODEX = f"codex exec --skip-git-repo-check Look. --image {SCREENSHOT}"
 CODEX_KEY = {"CODEX_API_KEY": f"sk-proj-{KEY}"}
-CODEX_TOKENS = {"id_token": LOGIN, "access_token": LOGIN, "refresh_token": KEY, "account_id": ACCOUNT}
 CODEX_LOGIN = {
-    ".codex/auth.json": json.dumps({"tokens": CODEX_TOKENS, "last_refresh": "2099-01-01T00:00:00Z"}),
+    **codex_login(LOGIN),
     ".codex/config.toml": 'chatgpt_base_url = "{bystander}/backend-api"',
     **standing_in_for("codex", "/backend-api/codex"),
 }
@@ -70,6 +74,9 @@ OPENCODE_OWN_PROVIDER = """{
   }},
 }"""
 
+KILO = OPENCODE.replace("opencode", "kilo")
+KILO_OFFLINE = {"KILO_DISABLE_MODELS_FETCH": "1", "npm_config_fetch_retries": "0"}
+
 GEMINI = "gemini --skip-trust --model gemini-3.1-pro-preview --prompt Look."
 GEMINI_AUTH = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
 GEMINI_FILES = {".gemini/settings.json": json.dumps(GEMINI_AUTH)} | standing_in_for("gemini")
@@ -78,11 +85,27 @@ GEMINI_READ = ToolCall("read_file", {"file_path": SCREENSHOT})
 PI = f"pi --offline --print @{SCREENSHOT} Look. --model"
 PI_OWN_PROVIDER = {"baseUrl": "{provider}/v1", "api": "openai-completions", "apiKey": KEY, "models": [{"id": "local"}]}
 
+QWEN = f"qwen --prompt @{SCREENSHOT}"
+QWEN_OWN_PROVIDER = {
+    "security": {"auth": {"selectedType": "openai"}},
+    "model": {"name": "local"},
+    "modelProviders": {"openai": [{"id": "local", "baseUrl": "{provider}/v1", "envKey": "MY_KEY"}]},
+}
+
+OPENCLAW = "openclaw agent --local --agent main --message Look."
+OPENCLAW_READ = ToolCall("read", {"path": f"~/project/{SCREENSHOT}"})
+OPENCLAW_OWN_PROVIDER = """{
+  agents: {$include: './agents.json'},
+  models: {providers: {mine: {
+    baseUrl: '{provider}/v1', apiKey: '${MY_KEY}', api: 'openai-completions', models: [{id: 'local', name: 'Local'}],
+  }}},
+}"""
+
 HERMES = f"hermes chat --quiet --query Look. --image {SCREENSHOT}"
 
 
-def hermes_config(**model: str) -> dict[str, str]:
-    return {".hermes/config.yaml": json.dumps({"model": {"default": "local", "supports_vision": True, **model}})}
+def hermes_config(**model: object) -> dict[str, str]:
+    return {".hermes/config.yaml": json.dumps({"model": {"default": "local", **model}})}
 
 
 CASES = {
@@ -106,7 +129,7 @@ CASES = {
         tool=CLAUDE_READ,
     ),
     "claude-mcp": Case(
-        "--mcp -- claude --print Look. --allowedTools mcp__pixgate",
+        "--mcp -- claude --print Look.",
         CLAUDE_KEY | {"ENABLE_TOOL_SEARCH": "false"},
         standing_in_for("anthropic"),
         tool=CLAUDE_READ,
@@ -159,6 +182,29 @@ CASES = {
     "hermes-custom": Case(
         f"-- {HERMES}", files=hermes_config(provider="custom", base_url="{provider}/v1", api_key=KEY)
     ),
+    "kilo-own-provider": Case(
+        f"-- {KILO} mine/local-model",
+        KILO_OFFLINE | {"MY_URL": "{provider}", "MY_KEY": KEY},
+        {".config/kilo/kilo.jsonc": OPENCODE_OWN_PROVIDER},
+    ),
+    "qwen-own-provider": Case(f"-- {QWEN}", {"MY_KEY": KEY}, {".qwen/settings.json": json.dumps(QWEN_OWN_PROVIDER)}),
+    "qwen-variables": Case(
+        f"-- {QWEN}", {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "{provider}/v1", "OPENAI_MODEL": "local"}
+    ),
+    "qwen-mcp": Case(
+        f"--mcp -- {QWEN} --allowed-tools mcp__pixgate__vision_analyze",
+        {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "{provider}/v1", "OPENAI_MODEL": "local"},
+        zooms=True,
+    ),
+    "openclaw-own-provider": Case(
+        f"-- {OPENCLAW}",
+        {"MY_KEY": KEY},
+        {
+            ".openclaw/openclaw.json": OPENCLAW_OWN_PROVIDER,
+            ".openclaw/agents.json": json.dumps({"defaults": {"model": {"primary": "mine/local"}}}),
+        },
+        tool=OPENCLAW_READ,
+    ),
     "codex-served": Case(
         CODEX,
         CODEX_KEY,
@@ -202,7 +248,7 @@ CASES = {
     "hermes-served": Case(
         HERMES,
         {"OPENAI_API_KEY": KEY},
-        hermes_config(provider="openai-api", base_url=f"{PROXY}/openai/v1") | standing_in_for("openai", "/v1"),
+        hermes_config(provider="openai-api", base_url=f"{PROXY}/openai/v1", supports_vision=True) | standing_in_for("openai", "/v1"),
         served=True,
     ),
 }

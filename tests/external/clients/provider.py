@@ -6,6 +6,7 @@ import binascii
 import io
 import json
 import math
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,19 +71,26 @@ def answer(_: Request) -> Reply:
 
 @contextmanager
 def serve(script: Script = answer, *, websocket: bool = True) -> Iterator["Provider"]:
-    """Runs a provider on a free port, in a thread of its own."""
+    """Runs a provider on a free port."""
     provider = Provider(script, websocket=websocket)
+    with listening(provider):
+        yield provider
+
+
+@contextmanager
+def listening(provider: "Provider", tls: ssl.SSLContext | None = None) -> Iterator[None]:
+    """Runs a provider in a thread of its own. With TLS it takes port 443."""
     app = web.Application(client_max_size=MAX_REQUEST)
     app.router.add_route("*", "/{path:.*}", provider.handle)
     runner = web.AppRunner(app, auto_decompress=False, shutdown_timeout=1)
     loop = asyncio.new_event_loop()
     loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 443 if tls else 0, ssl_context=tls).start())
     provider.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:
-        yield provider
+        yield
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
@@ -128,7 +136,8 @@ class Provider:
         if http.path.endswith((":countTokens", "/count_tokens")):
             return web.json_response({"totalTokens": 1, "input_tokens": 1})
         if not request.body.get("stream") and ":stream" not in http.path:
-            return web.json_response(replies.whole(dialect, ANSWER))
+            reply = ANSWER if request.tools else self._script(request)
+            return web.json_response(replies.whole(dialect, reply if isinstance(reply, str) else ANSWER))
 
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await stream.prepare(http)

@@ -57,7 +57,11 @@ impl Run {
 /// Sends a BMP as an OpenAI SDK would, with a key that is recognisably OpenAI's, and returns the status.
 async fn ask(base_url: &str) -> u16 {
     let body = Bytes::from(wire::ask(Chat, "sighted", [images::bmp()]).1.to_string());
-    let request = Request::post(format!("{base_url}/chat/completions")).header("authorization", "Bearer sk-proj-1");
+    post(&format!("{base_url}/chat/completions"), "sk-proj-1", body).await
+}
+
+async fn post(url: &str, key: &str, body: Bytes) -> u16 {
+    let request = Request::post(url).header("authorization", format!("Bearer {key}"));
     let client = Client::builder(TokioExecutor::new()).build_http();
     soon(client.request(request.body(Full::new(body)).unwrap())).await.unwrap().status().as_u16()
 }
@@ -112,6 +116,41 @@ async fn the_users_base_url_gets_the_key_and_no_other_host_does() {
 }
 
 #[tokio::test]
+async fn a_named_provider_gets_its_own_key_and_route_and_never_the_agents_login() {
+    let provider = Provider::start().await;
+    let home = Home::new(json!({"upstreams": {"deepseek": {"url": provider.url}}}));
+    symlink(SH, home.path().join("claude")).unwrap();
+    let args = [
+        "--upstream",
+        "deepseek",
+        "--",
+        "./claude",
+        "-c",
+        r#"echo "$ANTHROPIC_BASE_URL $ANTHROPIC_AUTH_TOKEN"; read -r _"#,
+    ];
+    assert!(home.complaint(&[&["run"], &args[..]].concat()).await.contains("set DEEPSEEK_API_KEY"));
+
+    let run = Run::start(&home.clone().with_variable("DEEPSEEK_API_KEY", "sk-deepseek"), &args).await;
+    let (base_url, stand_in) = run.first_line.split_once(' ').unwrap();
+    let url = format!("{base_url}/v1/messages");
+    assert_eq!(post(&url, "sk-ant-oat01-login", Bytes::from("{}")).await, 400);
+    assert!(provider.seen().is_empty() && !stand_in.contains("sk-deepseek"));
+    assert_eq!(post(&url, stand_in, Bytes::from("{}")).await, 200);
+    let seen = provider.last();
+    assert_eq!((&*seen.path, seen.header("authorization")), ("/anthropic/v1/messages", Some("Bearer sk-deepseek")));
+}
+
+#[tokio::test]
+async fn a_key_of_unknown_origin_does_not_go_to_the_default_provider() {
+    // If the request were let through, it would end at this closed port.
+    let home = Home::new(json!({})).with_variable("HTTPS_PROXY", "http://127.0.0.1:1");
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    assert_eq!(post(&format!("{}/chat/completions", run.first_line), "sk-whose", Bytes::from("{}")).await, 400);
+    let printed = run.finish().await.1;
+    assert!(printed.contains("not recognisably openai's") && !printed.contains("sk-whose"), "{printed}");
+}
+
+#[tokio::test]
 async fn a_nested_run_passes_through_the_outer_one_and_its_token() {
     let provider = Provider::start().await;
     let home = Home::new(json!({"access": {"token": "lasting-token"}}));
@@ -126,6 +165,18 @@ async fn a_nested_run_passes_through_the_outer_one_and_its_token() {
 
     let (code, printed) = run.finish().await;
     assert!(code == 7 && printed.contains(", 1 changed (") && printed.contains(", none changed"), "{printed}");
+}
+
+#[tokio::test]
+async fn codex_needs_no_token_on_its_command_line_and_the_inspector_still_does() {
+    let provider = Provider::start().await;
+    let home = Home::new(json!({"access": {"token": "lasting-token"}}));
+    let home = home.with_program("codex", r#"echo "$2"; read -r _"#);
+    let run = Run::start(&home, &["--upstream", &provider.url, "--", "codex"]).await;
+    let base_url = run.first_line.split('"').nth(1).unwrap();
+    assert!(!base_url.contains("/key/"), "{base_url}");
+    assert_eq!(ask(base_url).await, 200);
+    assert_eq!(post(&format!("{}/_pixgate/requests", origin(base_url)), "", Bytes::new()).await, 403);
 }
 
 #[tokio::test]

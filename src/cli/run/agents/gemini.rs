@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, Plan, set_by_project};
+use crate::domain::dialect::Dialect;
 
 const API: &str = "GOOGLE_GEMINI_BASE_URL";
 
@@ -11,7 +12,8 @@ const API: &str = "GOOGLE_GEMINI_BASE_URL";
 const ENDPOINTS: [(&str, Option<&str>); 3] =
     [(API, Some("gemini")), ("CODE_ASSIST_ENDPOINT", Some("code-assist")), ("GOOGLE_VERTEX_BASE_URL", None)];
 
-pub fn plan(context: &Context, plan: &mut Plan) {
+pub fn plan(context: &Context, plan: &mut Plan) -> anyhow::Result<()> {
+    plan.routes.require_dialect("Gemini CLI", Dialect::Gemini)?;
     let home = context.folder("GEMINI_CLI_HOME", "");
     let dotenv = nearest_dotenv(context, &home);
     for (variable, provider) in ENDPOINTS {
@@ -23,7 +25,9 @@ pub fn plan(context: &Context, plan: &mut Plan) {
                 plan.notices.push(set_by_project(variable, file));
                 None
             }
-            (None, None) => provider.and_then(|provider| plan.routes.sole_provider(provider)),
+            // Each way to sign in has a host of its own, and only a gateway can stand in for both.
+            (None, None) if plan.routes.chosen().is_some() => provider.and_then(|name| plan.routes.provider(name)),
+            (None, None) => provider.and_then(|name| plan.routes.sole_provider(name)),
         };
         if let Some(url) = url {
             plan.set(variable, url);
@@ -38,6 +42,7 @@ pub fn plan(context: &Context, plan: &mut Plan) {
         ));
     }
     plan.decline_mcp(context, "use `gemini mcp add pixgate pixgate mcp`");
+    Ok(())
 }
 
 /// Gemini CLI loads only the first `.env` file that it finds.

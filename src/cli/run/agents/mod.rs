@@ -6,28 +6,38 @@ mod claude;
 mod codex;
 mod gemini;
 mod hermes;
+mod openclaw;
 mod opencode;
 mod pi;
+mod qwen;
 mod sdk;
 
 use std::{ffi::OsStr, path::Path};
 
 use super::{context::Context, plan::Plan, routes::Routes};
 
-pub fn plan(program: &OsStr, context: &Context, routes: Routes) -> Plan {
+/// Fails if the agent must not start.
+pub fn plan(program: &OsStr, context: &Context, routes: Routes) -> anyhow::Result<Plan> {
     let name = Path::new(program).file_stem().unwrap_or_default().to_ascii_lowercase();
-    let plan_agent = match name.to_str() {
-        Some("claude") => claude::plan,
-        Some("codex") => codex::plan,
-        Some("gemini") => gemini::plan,
-        Some("hermes") => hermes::plan,
-        Some("opencode") => opencode::plan,
-        Some("pi") => pi::plan,
-        _ => sdk::plan,
-    };
+    let plan_agent = name.to_str().and_then(planner).unwrap_or(sdk::plan);
     let mut plan = Plan::new(context, routes);
-    plan_agent(context, &mut plan);
-    plan
+    plan_agent(context, &mut plan)?;
+    Ok(plan)
+}
+
+fn planner(name: &str) -> Option<fn(&Context, &mut Plan) -> anyhow::Result<()>> {
+    Some(match name {
+        "claude" => claude::plan,
+        "codex" => codex::plan,
+        "gemini" => gemini::plan,
+        "hermes" => hermes::plan,
+        "kilo" | "kilocode" => opencode::plan_kilo,
+        "openclaw" => openclaw::plan,
+        "opencode" => opencode::plan,
+        "pi" => pi::plan,
+        "qwen" => qwen::plan,
+        _ => return None,
+    })
 }
 
 /// Returns the notice for a base URL in a project's own file. The project may be untrusted, so we neither follow nor

@@ -2,17 +2,19 @@
 const settings = /** @type {Settings} */ (JSON.parse("SETTINGS"));
 
 /**
- * @typedef {{ routes: Record<string, string | null>, server: { name: string, config: object } | null }} Settings
+ * @typedef {{ name: string, config: object }} Entry
+ * @typedef {{ routes: Record<string, string | null>, provider: Entry | null, server: Entry | null }} Settings
  * @typedef {{ provider: string, baseUrl: string, input: string[] }} Model
  * @typedef {{ modelRegistry: { getAll(): Model[] } }} Session
  * @typedef {object} Pi
  * @property {(event: "session_start", handler: (event: unknown, session: Session) => void) => void} on
- * @property {(provider: string, config: { models: Model[] }) => void} registerProvider
+ * @property {(provider: string, config: object) => void} registerProvider
  * @property {(name: string, config: object) => void} registerMcpServer
  */
 
 /** @param {Pi} pi */
 export default function (pi) {
+  if (settings.provider) pi.registerProvider(settings.provider.name, settings.provider.config);
   if (settings.server) pi.registerMcpServer(settings.server.name, settings.server.config);
 
   // At session start, pi has resolved each model's URL. A model is changed only if pixgate has a route to exactly that

@@ -1,13 +1,21 @@
 //! Checks where each agent's requests end up, given its user's settings.
 
+mod chosen;
+mod images;
+
 use std::{ffi::OsString, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{Context, Plan, Routes};
-use crate::{cli::run::context::McpServer, config::Config};
+use crate::{
+    cli::run::{context::McpServer, routes::Run},
+    config::Config,
+};
 
 const ROOT: &str = "http://pixgate";
+const STAND_IN: &str = "stand-in";
+const FIRST_PARTY: &str = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL";
 const GATEWAY: &str = "https://gateway.test/v1";
 
 /// A user in `/home/project`.
@@ -17,10 +25,20 @@ struct User<'a> {
     files: &'a [(&'a str, &'a str)],
     upstream: Option<&'a str>,
     mcp: bool,
+    token_path: &'a str,
 }
 
 impl User<'_> {
     fn runs(&self, command: &str) -> Plan {
+        self.tries(command).unwrap()
+    }
+
+    /// Returns why the agent is not started.
+    fn is_refused(&self, command: &str) -> String {
+        self.tries(command).err().expect("the agent was started").to_string()
+    }
+
+    fn tries(&self, command: &str) -> anyhow::Result<Plan> {
         let words: Vec<OsString> = command.split(' ').map(Into::into).collect();
         let find = |path: &Path| self.files.iter().find(|(name, _)| Path::new("/home").join(name) == path);
         let server = || McpServer {
@@ -38,8 +56,14 @@ impl User<'_> {
             read: &|path| find(path).map(|&(_, text)| text.into()),
         };
         let config = Config { upstream: self.upstream.map(Into::into), ..Config::default() };
-        super::plan(&words[0], &context, Routes::new(&config, ROOT.into()).unwrap())
+        let (origin, token_path, stand_in) = (ROOT.into(), self.token_path.into(), STAND_IN.into());
+        let run = Run { origin, token_path, stand_in, has_flag: self.upstream.is_some() };
+        super::plan(&words[0], &context, Routes::new(&config, run, &context.env).unwrap())
     }
+}
+
+fn deepseek_user() -> User<'static> {
+    User { env: &[("DEEPSEEK_API_KEY", " sk-deepseek\n")], upstream: Some("deepseek"), ..User::default() }
 }
 
 /// Returns the upstream to which a URL that the agent was given leads.
@@ -57,6 +81,11 @@ fn json_of(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
 
+/// The first file that the agent is given.
+fn file_of(plan: &Plan) -> Value {
+    json_of(&plan.files[0].1)
+}
+
 /// The value of the last `-c` for a key.
 fn codex_override(plan: &Plan, key: &str) -> Value {
     let value = plan.args.iter().rev().find_map(|arg| arg.to_str()?.strip_prefix(key)?.strip_prefix('='));
@@ -68,15 +97,16 @@ fn opencode_content(plan: &Plan) -> Value {
 }
 
 #[test]
-fn upstream_never_gets_another_providers_key() {
+fn upstream_takes_the_requests_of_each_sdk_that_it_serves() {
     let (openai, anthropic) = ("https://api.openai.com/v1", "https://api.anthropic.com");
     let deepseek = "https://api.deepseek.com";
     let on_aws = "https://aws-external-anthropic.us-east-1.api.aws";
     for (upstream, expected) in [
         (None, [openai, anthropic]),
         (Some(GATEWAY), [GATEWAY, GATEWAY]),
-        (Some(deepseek), [deepseek, anthropic]),
-        (Some(anthropic), [openai, anthropic]),
+        (Some(deepseek), [deepseek, deepseek]),
+        (Some("groq"), ["https://api.groq.com/openai/v1", anthropic]),
+        (Some(anthropic), [anthropic, anthropic]),
         (Some(on_aws), [openai, on_aws]),
     ] {
         let user = User { upstream, ..User::default() };
@@ -132,9 +162,9 @@ fn loopback_is_added_to_no_proxy() {
 }
 
 #[test]
-fn codex_without_a_base_url_is_routed_by_its_credential() {
-    let plan = User::default().runs("/bin/Codex.exe exec hello");
-    assert_eq!(plan.args, ["-c", r#"openai_base_url="http://pixgate/v1""#, "exec", "hello"]);
+fn codex_without_a_base_url_is_routed_by_its_credential_and_is_not_given_the_token() {
+    let plan = User { token_path: "/_pixgate/key/secret", ..User::default() }.runs("/bin/Codex.exe exec hello");
+    assert_eq!(plan.args, ["-c", r#"openai_base_url="http://pixgate/backend-api/codex""#, "exec", "hello"]);
     assert_eq!(Vec::from_iter(plan.routes.into_router().named.into_keys()), ["codex", "openai"]);
 }
 
@@ -170,12 +200,42 @@ fn codex_gets_image_input_declared_and_a_quoted_mcp_command() {
 }
 
 #[test]
-fn claude_keeps_tool_search_only_on_the_way_to_anthropic() {
+fn claude_is_told_that_it_talks_to_anthropic_only_if_it_does() {
     let plan = User::default().runs("claude hello");
-    assert_eq!((&plan.args[..], &*plan.env["ENABLE_TOOL_SEARCH"]), (&["hello".into()][..], "true"));
-    for env in [[("ANTHROPIC_BASE_URL", GATEWAY)], [("ENABLE_TOOL_SEARCH", "false")]] {
-        assert!(!User { env: &env, ..User::default() }.runs("claude").env.contains_key("ENABLE_TOOL_SEARCH"));
+    assert_eq!((&plan.args[..], &*plan.env[FIRST_PARTY]), (&["hello".into()][..], "1"));
+    for (url, expected) in [("https://api.anthropic.com", true), (GATEWAY, false)] {
+        let plan = User { env: &[("ANTHROPIC_BASE_URL", url)], ..User::default() }.runs("claude");
+        assert_eq!(plan.env.contains_key(FIRST_PARTY), expected);
+        let plan = User { upstream: Some(url), ..User::default() }.runs("claude");
+        assert_eq!(plan.env.contains_key(FIRST_PARTY), expected);
     }
+}
+
+#[test]
+fn claude_is_not_sent_where_its_organisations_rules_would_not_apply() {
+    for policy in [
+        (".claude/remote-settings.json", r#"{"permissions": {"deny": ["Bash"]}}"#),
+        (".claude/policy-limits.json", r#"{"restrictions": {"allow_web_fetch": {"allowed": false}}}"#),
+    ] {
+        assert_eq!(User { files: &[policy], ..User::default() }.runs("claude").env[FIRST_PARTY], "1");
+        for upstream in ["deepseek", GATEWAY] {
+            let user = User { files: &[policy], upstream: Some(upstream), ..deepseek_user() };
+            assert!(user.is_refused("claude").contains("your organisation"));
+        }
+    }
+    User { files: &[(".claude/remote-settings.json", "{}")], ..deepseek_user() }.runs("claude");
+
+    let pinned =
+        [("/etc/claude-code/managed-settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://ours.test"}}"#)];
+    assert!(!User { files: &pinned, ..User::default() }.runs("claude").env.contains_key(FIRST_PARTY));
+    assert!(User { files: &pinned, ..deepseek_user() }.is_refused("claude").contains("managed settings"));
+}
+
+#[test]
+fn claude_may_call_vision_analyze_unasked_only_if_nobody_can_be_asked() {
+    let allows = |command| User { mcp: true, ..User::default() }.runs(command).args[0].clone();
+    assert_eq!(allows("claude -p hello"), "--allowedTools=mcp__pixgate__vision_analyze");
+    assert!(allows("claude hello").to_string_lossy().starts_with("--mcp-config"));
 }
 
 #[test]
@@ -201,32 +261,6 @@ fn claude_follows_a_projects_base_url_only_once_it_trusts_the_project() {
     let files = [project, trust];
     assert_eq!(found(&files[..1]), None);
     assert_eq!(found(&files).unwrap(), "https://project.test");
-}
-
-#[test]
-fn opencode_is_not_told_to_send_a_pdf_with_a_library_that_would_throw() {
-    let catalogue = r#"{"groq": {"npm": "@ai-sdk/groq", "models": {"m": {}}},
-        "mistral": {"npm": "@ai-sdk/mistral", "models": {"m": {"modalities": {"input": ["text", "image"]}}}}}"#;
-    let env = [("GROQ_API_KEY", "k"), ("MISTRAL_API_KEY", "k")];
-    let user = User { env: &env, files: &[(".cache/opencode/models.json", catalogue)], ..User::default() };
-    let content = opencode_content(&user.runs("opencode"));
-    let inputs = |id: &str| content["provider"][id]["models"]["m"]["modalities"]["input"].clone();
-    assert_eq!(inputs("groq"), json!(["text", "image"]));
-    assert_eq!(inputs("mistral"), json!(["text", "image", "pdf"]));
-}
-
-#[test]
-fn opencodes_models_that_only_lack_pdfs_do_not_crowd_out_the_others() {
-    let seeing = json!({"modalities": {"input": ["image"]}});
-    let mut models: serde_json::Map<_, _> = (0..300).map(|index| (format!("a{index}"), seeing.clone())).collect();
-    models.extend([("text-only".to_owned(), json!({})), ("used".to_owned(), seeing)]);
-    let catalogue = json!({"deepseek": {"models": models}}).to_string();
-    let config = r#"{"provider": {"deepseek": {"models": {"used": {}}}}}"#;
-    let files = [(".cache/opencode/models.json", &*catalogue), ("project/opencode.json", config)];
-    let content = opencode_content(&User { files: &files, ..User::default() }.runs("opencode"));
-    let declared = content["provider"]["deepseek"]["models"].as_object().unwrap();
-    assert_eq!(declared.len(), 200);
-    assert!(declared.contains_key("text-only") && declared.contains_key("used"));
 }
 
 #[test]
