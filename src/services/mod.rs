@@ -4,6 +4,7 @@ pub mod blocking;
 pub mod describe;
 pub mod digests;
 pub mod http;
+pub mod memory_limit;
 pub mod models;
 pub mod originals;
 pub mod render;

@@ -7,7 +7,10 @@ use http::{HeaderValue, Response, StatusCode, header};
 use crate::{
     domain::{dialect::Dialect, provider::Provider},
     server::admin::Recording,
-    services::http::{Body, SendError},
+    services::{
+        http::{Body, SendError},
+        memory_limit::Busy,
+    },
 };
 
 #[derive(Debug)]
@@ -130,5 +133,11 @@ impl fmt::Display for ProxyError {
             ),
             Self::UseHttp(reason) => write!(f, "use HTTP instead of WebSocket: {reason}"),
         }
+    }
+}
+
+impl From<Busy> for ProxyError {
+    fn from(_: Busy) -> Self {
+        Self::Busy
     }
 }

@@ -1,6 +1,6 @@
 //! Clients and log readers that stall, and the memory budget for request bodies.
 
-use std::{io::Write, process::Stdio, time::Duration};
+use std::{io::Write, process::Stdio};
 
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
@@ -14,7 +14,7 @@ use crate::support::{
     Home, Pixgate, Provider, Reply,
     images::png,
     soon, wait_until,
-    wire::{self, Chat, ask},
+    wire::{self, ask},
 };
 
 const MIB: usize = 1 << 20;
@@ -36,42 +36,21 @@ async fn a_client_that_stops_sending_or_reading_is_disconnected() {
 }
 
 #[tokio::test]
-async fn a_body_waits_for_the_budget_only_if_it_does_not_fit() {
+async fn uploads_that_have_sent_nothing_hold_up_nobody() {
     let provider = Provider::start().await;
-    let pixgate = Pixgate::start(&provider, json!({"limits": {"max_buffered_bytes": 7 * MIB / 2}})).await;
-    let mut first = announce(&pixgate, 3 * MIB).await;
-    assert_eq!(read_status(&mut first).await, 100);
-    let mut second = announce(&pixgate, 4 * MIB).await;
-    pixgate.forward(&provider, &ask(Chat, "sighted", [png(1)])).await;
-    assert!(second.try_read(&mut [0]).is_err(), "the second body was asked for too early");
-
-    first.write_all(&padded(3 * MIB)).await.unwrap();
-    assert_eq!((read_status(&mut first).await, read_status(&mut second).await), (200, 100));
-    second.write_all(&padded(4 * MIB)).await.unwrap();
-    assert_eq!(read_status(&mut second).await, 200);
-    assert_eq!(provider.last().body, padded(4 * MIB));
+    let pixgate = Pixgate::start(&provider, json!({"limits": {"max_buffered_bytes": MIB}})).await;
+    let mut stalled = [announce(&pixgate, 512 * MIB).await, announce(&pixgate, 512 * MIB).await];
+    for client in &mut stalled {
+        assert_eq!(read_status(client).await, 100);
+        client.write_all(b"{").await.unwrap();
+    }
+    assert_eq!(pixgate.send("/v1/responses", &[], Some(padded(2 * MIB))).await.status, 200);
 }
 
 #[tokio::test]
-async fn a_body_that_waits_too_long_for_the_budget_gets_503() {
+async fn a_second_request_beyond_the_budget_waits_and_a_small_one_does_not() {
     let provider = Provider::start().await;
-    let limits = json!({"max_buffered_bytes": 2 * MIB, "client_timeout": 2});
-    let pixgate = Pixgate::start(&provider, json!({"limits": limits})).await;
-    let mut slow = announce(&pixgate, 3 * MIB).await;
-    assert_eq!(read_status(&mut slow).await, 100);
-    tokio::spawn(async move {
-        while slow.write_all(b" ").await.is_ok() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    });
-    let answer = pixgate.send("/v1/responses", &[], Some(padded(3 * MIB))).await;
-    assert_eq!((answer.status, &answer.json()["error"]["code"]), (503, &json!("pixgate_busy")));
-}
-
-#[tokio::test]
-async fn small_bodies_and_indexes_count_towards_the_budget() {
-    let provider = Provider::start().await;
-    let (_release, reply) = Reply::bytes(200, "").held();
+    let (release, reply) = Reply::bytes(200, "").held();
     provider.reply(reply.once());
     let pixgate = Pixgate::start(&provider, json!({"limits": {"max_buffered_bytes": MIB, "client_timeout": 2}})).await;
     // The body has 200 kB, and its index has 1.6 MB.
@@ -81,7 +60,14 @@ async fn small_bodies_and_indexes_count_towards_the_budget() {
     let mut first = pixgate.connect().await;
     first.write_all((request_head(&format!("content-length: {}", body.len())) + &body).as_bytes()).await.unwrap();
     wait_until(|| provider.seen().len() == 1).await;
-    assert_eq!(pixgate.send("/v1/responses", &[], Some(padded(1000))).await.status, 503);
+    provider.reply(Reply::strict);
+
+    let answer = pixgate.send("/v1/responses", &[], Some(padded(2 * MIB))).await;
+    assert_eq!((answer.status, &answer.json()["error"]["code"]), (503, &json!("pixgate_busy")));
+    assert_eq!(pixgate.send("/v1/responses", &[], Some(padded(1000))).await.status, 200);
+    release.send(()).unwrap();
+    assert_eq!(read_status(&mut first).await, 200);
+    assert_eq!(pixgate.send("/v1/responses", &[], Some(padded(2 * MIB))).await.status, 200);
 }
 
 #[tokio::test]
@@ -89,7 +75,7 @@ async fn an_upstream_that_stops_reading_loses_its_share_when_the_client_is_gone(
     for early_response in ["", "HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n"] {
         let (provider, stuck) = (Provider::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
         let upstreams = json!({"stuck": {"url": format!("http://{}", stuck.local_addr().unwrap())}});
-        let settings = json!({"upstreams": upstreams, "limits": {"max_buffered_bytes": 25 * MIB}});
+        let settings = json!({"upstreams": upstreams, "limits": {"max_buffered_bytes": MIB}});
         let pixgate = Pixgate::start(&provider, settings).await;
         let mut client = pixgate.connect().await;
         let head = request_head(&format!("content-length: {}", 24 * MIB)).replace("/v1", "/stuck/v1");
@@ -152,7 +138,7 @@ fn request_head(headers: &str) -> String {
     format!("POST /v1/responses HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n\r\n")
 }
 
-/// pixgate answers `100 Continue` when the body has its share of the budget.
+/// pixgate answers `100 Continue` when it starts to read the body.
 async fn announce(pixgate: &Pixgate, len: usize) -> TcpStream {
     let mut client = pixgate.connect().await;
     client.write_all(request_head(&format!("expect: 100-continue\r\ncontent-length: {len}")).as_bytes()).await.unwrap();

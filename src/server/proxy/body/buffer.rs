@@ -24,7 +24,8 @@ impl Buffer {
             let _ = pages.advise(memmap2::Advice::HugePage);
             return Self::Mapped { pages, len: 0 };
         }
-        Self::Heap(Vec::with_capacity(capacity))
+        // The length is only the client's word, so a buffer that cannot be mapped grows as the bytes arrive.
+        Self::Heap(Vec::with_capacity(if capacity < MIN_MAPPED_BYTES { capacity } else { 0 }))
     }
 
     pub fn append(&mut self, chunk: &[u8]) {

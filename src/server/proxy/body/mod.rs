@@ -1,7 +1,6 @@
 //! Reads request bodies into memory, within a size limit for each and a memory limit for all of them together.
 
 mod buffer;
-mod memory_limit;
 
 use std::{
     io::{self, Write},
@@ -14,14 +13,15 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::{runtime::Handle, time::timeout};
 
-use self::{
-    buffer::Buffer,
-    memory_limit::{MemoryLimit, Reservation},
-};
+use self::buffer::Buffer;
 use super::{error::ProxyError, idle_timeout::IdleTimeout};
 use crate::{
     domain::json::{PlainRuns, ScanError, ScannedJson},
-    services::{blocking::on_blocking_thread, http::encoding::ContentEncoding},
+    services::{
+        blocking::on_blocking_thread,
+        http::encoding::ContentEncoding,
+        memory_limit::{MemoryLimit, Reservation},
+    },
 };
 
 /// How long we keep reading a refused body, so that a client that is still sending can see our response.
@@ -56,8 +56,6 @@ struct GrowingBody {
     bytes: Buffer,
     runs: PlainRuns,
     reservation: Arc<Reservation>,
-    /// The length for which the reservation has grown so far.
-    reserved: usize,
     max_len: usize,
 }
 
@@ -72,12 +70,12 @@ impl BodyReader {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut body = IdleTimeout::new(body, self.idle_timeout);
         let mut growing = self.growing_body(self.memory_limit.reservation());
-        // A known length is reserved at once, so that the body waits unread instead of holding a part of the memory.
-        if let Err(error) = growing.reserve(announced).await {
+        // Memory is reserved only as the bytes arrive, so that a client that sends none holds up nobody.
+        if announced > self.max_request_bytes {
             if !awaits_continue {
                 discard(body);
             }
-            return Err(error);
+            return Err(ProxyError::TooLarge { limit: self.max_request_bytes });
         }
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(|error| ProxyError::BrokenBody(error.to_string()))?.into_data() else {
@@ -85,6 +83,7 @@ impl BodyReader {
             };
             // An HTTP/2 body of unknown length may end with an empty chunk, which is not the whole body.
             if announced > 0 && chunk.len() == announced {
+                growing.reservation.take(announced).await?;
                 return Ok(Received::new(chunk, PlainRuns::default(), growing.reservation));
             }
             if growing.bytes.as_ref().is_empty() {
@@ -128,7 +127,6 @@ impl BodyReader {
             bytes: Buffer::default(),
             runs: PlainRuns::default(),
             reservation,
-            reserved: 0,
             max_len: self.max_request_bytes,
         }
     }
@@ -161,20 +159,12 @@ impl<T: AsRef<[u8]>> AsRef<[u8]> for Reserved<T> {
 
 impl GrowingBody {
     async fn append(&mut self, chunk: &[u8]) -> Result<(), ProxyError> {
-        self.reserve(self.bytes.as_ref().len() + chunk.len()).await?;
-        self.bytes.append(chunk);
-        self.runs.extend(chunk);
-        Ok(())
-    }
-
-    async fn reserve(&mut self, len: usize) -> Result<(), ProxyError> {
-        if len > self.max_len {
+        if self.bytes.as_ref().len() + chunk.len() > self.max_len {
             return Err(ProxyError::TooLarge { limit: self.max_len });
         }
-        if len > self.reserved {
-            self.reservation.take(len - self.reserved).await?;
-            self.reserved = len;
-        }
+        self.reservation.take(chunk.len()).await?;
+        self.bytes.append(chunk);
+        self.runs.extend(chunk);
         Ok(())
     }
 
