@@ -1,4 +1,5 @@
 //! The store on disk and in Redis.
 
 mod disk;
+mod earlier;
 mod redis;
