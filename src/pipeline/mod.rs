@@ -77,7 +77,7 @@ pub async fn rewrite<'a>(services: &Services, request: &'a ScannedRequest<'a>, l
     let mut items = describe::describe(services, request, lesson, items).await;
     edit::choose_edits(request, &support, &mut items);
     edit::draw_notes(services, &mut items).await;
-    let body = splice::splice(request, lesson, &items);
+    let body = splice::splice(request, &support, &mut items);
 
     let bytes_out = body.as_ref().map_or(request.json.text().len(), Chunks::len);
     Rewritten {

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -41,6 +41,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "output_config",
     },
     answer: |reply| joined_text(&reply["content"]) + reply["delta"]["text"].as_str().unwrap_or_default(),
+    layout: Layout {
+        turns: "messages",
+        parts: "content",
+        is_from_model: |turn| turn.text_of("role") == "assistant",
+        is_result: |block| block.text_of("type") == "tool_result",
+        read_part: |part| image(part).map(|found| (found, FileFields::default())).or_else(|| document(part)),
+    },
     quirks: Quirks {
         client_header: Some("anthropic-version"),
         required_headers: &[("anthropic-version", "2023-06-01")],
@@ -123,9 +130,7 @@ fn find_in_string<'a>(content: Value<'a>, context: MessageContext<'a>, finder: &
 }
 
 fn find_in_block<'a>(element: Element<'a>, context: MessageContext<'a>, finder: &mut SlotFinder<'a>) {
-    finder.search_text(element.value.get("text"), Destination::After(element), context);
-    finder.add(image(element.value), Position::Part(element), context);
-    finder.add_file(document(element.value), Position::Part(element), context);
+    finder.add_part(element, context);
     let nested_blocks = element.value.get("source").and_then(|source| source.get("content"));
     for nested in nested_blocks.into_iter().flat_map(Element::all) {
         finder.add(image(nested.value), Position::Part(nested), context);

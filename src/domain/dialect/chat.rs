@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
     finder::{FilePart, ends_of_result_runs},
     joined_text,
@@ -48,6 +48,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "",
     },
     answer,
+    layout: Layout {
+        turns: "messages",
+        parts: "content",
+        is_from_model: |turn| role(turn) == Role::Model,
+        is_result: |turn| role(turn) == Role::Tool,
+        read_part: |part| image(part).map(|found| (found, FileFields::default())).or_else(|| file(part)),
+    },
     quirks: Quirks {
         azure_route: Some("/chat/completions"),
         detail_keys: &["image_url", "detail"],
@@ -112,11 +119,7 @@ fn find_in_content<'a>(content: Value<'a>, context: MessageContext<'a>, finder: 
         Destination::InsertionPoint(InsertionPoint::wrapping(content, r#"[{"type":"text","text":"#)),
         context,
     );
-    for element in Element::all(content) {
-        finder.search_text(element.value.get("text"), Destination::After(element), context);
-        finder.add(image(element.value), Position::Part(element), context);
-        finder.add_file(file(element.value), Position::Part(element), context);
-    }
+    Element::all(content).for_each(|element| finder.add_part(element, context));
 }
 
 fn image(part: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {

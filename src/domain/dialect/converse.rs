@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    BEARER, Dialect, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -39,6 +39,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "inference_config additional_model_request_fields",
     },
     answer: |reply| joined_text(&reply["output"]["message"]["content"]),
+    layout: Layout {
+        turns: "messages",
+        parts: "content",
+        is_from_model: |turn| turn.text_of("role") == "assistant",
+        is_result: |block| block.get("toolResult").is_some(),
+        read_part: |part| image(part).map(|found| (found, FileFields::default())).or_else(|| file(part)),
+    },
     quirks: Quirks {
         lists_models: false,
         legal_name: Some(legal_name),
@@ -106,7 +113,8 @@ fn find_in_block<'a>(element: Element<'a>, context: MessageContext<'a>, finder: 
     }
     // A tool result has no block for audio (botocore's model of `ToolResultContentBlock`).
     let text_only = context.text_only || (context.role == Role::Tool && element.value.get("audio").is_some());
-    finder.add_file(file(element.value), Position::Part(element), MessageContext { text_only, ..context });
+    let file = file(element.value).or_else(|| Dialect::Converse.foreign_part(element.value));
+    finder.add_file(file, Position::Part(element), MessageContext { text_only, ..context });
 }
 
 fn image(block: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {

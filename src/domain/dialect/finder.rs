@@ -3,9 +3,10 @@
 use std::{borrow::Cow, mem};
 
 use super::{
+    Dialect,
     calls::{Call, CallLog},
     content::{DataField, FileFields, PartType, SlotContent},
-    position::{Destination, InsertionPoint, Position},
+    position::{Destination, Element, InsertionPoint, Position},
     serialized,
     slot::{MessageContext, Role, Slot},
 };
@@ -22,6 +23,7 @@ pub struct SlotFinder<'a> {
     /// Whether the request offers the model any tool.
     pub has_tools: bool,
     pub calls: CallLog<'a>,
+    dialect: Dialect,
     /// The turn of the model's latest output.
     last_output: Option<usize>,
     last_user_turn: usize,
@@ -29,12 +31,14 @@ pub struct SlotFinder<'a> {
     /// The content of the user's latest message.
     question: Option<Value<'a>>,
     turns_understood: usize,
+    foreign_parts: usize,
     computer_tools: Vec<&'a [u8]>,
 }
 
 impl<'a> SlotFinder<'a> {
-    pub(super) fn new(root: Value<'a>) -> Self {
+    pub(super) fn new(dialect: Dialect, root: Value<'a>) -> Self {
         Self {
+            dialect,
             slots: Vec::new(),
             model: root.get("model").and_then(Value::text),
             has_tools: root.items_of("tools").next().is_some(),
@@ -44,6 +48,7 @@ impl<'a> SlotFinder<'a> {
             last_role: Role::System,
             question: None,
             turns_understood: 0,
+            foreign_parts: 0,
             computer_tools: Vec::new(),
         }
     }
@@ -53,8 +58,9 @@ impl<'a> SlotFinder<'a> {
         turn == self.last_user_turn || self.last_output.is_none_or(|output| turn > output)
     }
 
-    pub(super) fn turns_understood(&self) -> usize {
-        self.turns_understood
+    /// How well the body fits the dialect: by the slots in its own shapes, and then by the turns that it understands.
+    pub(super) fn evidence(&self) -> (usize, usize) {
+        (self.slots.len().saturating_sub(self.foreign_parts), self.turns_understood)
     }
 
     /// Records the start of a message, and returns the context for its slots.
@@ -136,6 +142,15 @@ impl<'a> SlotFinder<'a> {
         self.add_file(found.map(|found| (found, FileFields::default())), position, context);
     }
 
+    /// Reports whatever attachment an element of a list of parts holds, in any dialect's shape or in its text.
+    pub(super) fn add_part(&mut self, element: Element<'a>, context: MessageContext<'a>) {
+        self.search_text(element.value.get("text"), Destination::After(element), context);
+        let own = (self.dialect.spec().layout.read_part)(element.value);
+        let foreign = own.is_none().then(|| self.dialect.foreign_part(element.value)).flatten();
+        self.foreign_parts += usize::from(foreign.is_some());
+        self.add_file(own.or(foreign), Position::Part(element), context);
+    }
+
     /// Reports a part for other files, if `found` is one.
     pub(super) fn add_file(
         &mut self,
@@ -212,7 +227,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::domain::{dialect::Dialect, json::ScannedJson};
+    use crate::domain::json::ScannedJson;
 
     #[test]
     fn nothing_inside_an_image_part_is_a_slot_of_its_own() {

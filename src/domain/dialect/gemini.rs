@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::FilePart,
     joined_text,
@@ -42,6 +42,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "request generation_config",
     },
     answer: |reply| joined_text(&reply["candidates"][0]["content"]["parts"]),
+    layout: Layout {
+        turns: "contents",
+        parts: "parts",
+        is_from_model: |content| content.text_of("role") == "model",
+        is_result: |part| function_response(part).is_some(),
+        read_part: file,
+    },
     quirks: Quirks {
         client_header: Some("x-goog-api-client"),
         sdk_adds_version: true,
@@ -113,8 +120,7 @@ fn find_in_content<'a>(turn: usize, content: Value<'a>, has_computer_tool: bool,
                 .for_each(|element| finder.add_file(file(element.value), Position::ImageArray(array, element), nested));
             finder.search_json(response.get("response"), Destination::ImageArray(array), nested);
         }
-        finder.search_text(element.value.get("text"), Destination::After(element), context);
-        finder.add_file(file(element.value), Position::Part(element), context);
+        finder.add_part(element, context);
     }
 }
 

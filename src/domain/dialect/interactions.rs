@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle},
     finder::{FilePart, ends_of_result_runs},
     gemini, joined_text,
@@ -39,6 +39,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "generation_config",
     },
     answer,
+    layout: Layout {
+        turns: "input",
+        parts: "content",
+        is_from_model: |step| role_of_step(step) == Some(Role::Model),
+        is_result: |step| role_of_step(step) == Some(Role::Tool),
+        read_part: file,
+    },
     quirks: Quirks { sdk_adds_version: true, ..Quirks::NONE },
 };
 
@@ -104,10 +111,7 @@ fn find_in_content<'a>(content: Value<'a>, context: MessageContext<'a>, finder: 
         finder.search_text(content.get("text"), Destination::InsertionPoint(as_list), context);
         finder.add_file(file(content), Position::Part(Element::without_list(content)), context);
     }
-    for element in Element::all(content) {
-        finder.search_text(element.value.get("text"), Destination::After(element), context);
-        finder.add_file(file(element.value), Position::Part(element), context);
-    }
+    Element::all(content).for_each(|element| finder.add_part(element, context));
 }
 
 fn file(part: Value<'_>) -> Option<FilePart<'_>> {

@@ -15,6 +15,7 @@ mod calls;
 mod content;
 mod finder;
 mod image_editing;
+mod mend;
 mod names;
 mod own_request;
 mod position;
@@ -33,6 +34,7 @@ pub use calls::{CallLog, RecentCalls, ToolCall};
 pub use content::{PartType, SlotContent};
 pub use finder::SlotFinder;
 pub use image_editing::asks_to_edit_images;
+use mend::Layout;
 pub use names::DocumentNames;
 pub use own_request::OwnRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -102,6 +104,7 @@ struct DialectSpec {
     removed_fields: RemovedFields,
     /// Reads the model's text from a whole reply, or from one event of a streamed reply.
     answer: fn(reply: &Json) -> String,
+    layout: Layout,
     quirks: Quirks,
 }
 
@@ -170,17 +173,14 @@ impl Dialect {
         if let Some(dialect) = Self::ALL.into_iter().find(|dialect| dialect.batched_requests(root).next().is_some()) {
             return Some(dialect);
         }
-        let evidence = |dialect: Self| {
-            let finder = dialect.find_slots(root);
-            (finder.slots.len(), finder.turns_understood())
-        };
+        let evidence = |dialect: Self| dialect.find_slots(root).evidence();
         // `max_by_key` returns the last of equals, so the list is reversed to prefer the first.
         let best = Self::ALL.into_iter().rev().max_by_key(|&dialect| evidence(dialect))?;
         (evidence(best) > (0, 0)).then_some(best)
     }
 
     pub fn find_slots(self, root: Value<'_>) -> SlotFinder<'_> {
-        let mut finder = SlotFinder::new(root);
+        let mut finder = SlotFinder::new(self, root);
         (self.spec().find_slots)(root, &mut finder);
         finder
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    BEARER, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::SlotContent,
     finder::ends_of_result_runs,
     own_request::{TOOL, role_name, tool_parameters},
@@ -38,6 +38,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "options",
     },
     answer: |reply| reply["message"]["content"].as_str().unwrap_or_default().to_owned(),
+    layout: Layout {
+        turns: "messages",
+        parts: "content",
+        is_from_model: |turn| role(turn) == Role::Model,
+        is_result: |turn| role(turn) == Role::Tool,
+        read_part: |_| None,
+    },
     quirks: Quirks::NONE,
 };
 

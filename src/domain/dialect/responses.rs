@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     calls::Call,
     chat,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
@@ -42,6 +42,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         nested_in: "text",
     },
     answer,
+    layout: Layout {
+        turns: "input",
+        parts: "content",
+        is_from_model: |item| role(item) == Role::Model,
+        is_result: |item| role(item) == Role::Tool,
+        read_part: |part| image(part).map(|found| (found, FileFields::default())).or_else(|| file(part)),
+    },
     quirks: Quirks {
         azure_route: Some("/responses"),
         detail_keys: &["detail"],
@@ -139,11 +146,7 @@ fn find_in_content<'a>(content: Option<Value<'a>>, context: MessageContext<'a>, 
         Destination::InsertionPoint(InsertionPoint::wrapping(content, r#"[{"type":"input_text","text":"#)),
         context,
     );
-    for element in Element::all(content) {
-        finder.search_text(element.value.get("text"), Destination::After(element), context);
-        finder.add(image(element.value), Position::Part(element), context);
-        finder.add_file(file(element.value), Position::Part(element), context);
-    }
+    Element::all(content).for_each(|element| finder.add_part(element, context));
 }
 
 fn image(part: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {

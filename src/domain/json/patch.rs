@@ -16,6 +16,11 @@ impl Patch {
         self.edits.is_empty()
     }
 
+    /// Whether the byte at `offset` is replaced.
+    pub fn covers(&self, offset: usize) -> bool {
+        self.edits.iter().any(|(span, _)| span.contains(&offset))
+    }
+
     pub fn replace(&mut self, span: Range<usize>, replacement: impl Into<Chunks>) {
         self.edits.push((span, replacement.into()));
     }

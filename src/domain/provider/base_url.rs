@@ -77,8 +77,7 @@ impl BaseUrl {
         if version == Some("v1") && (path.starts_with("/api/") || path == "/props") {
             return (root.unwrap_or_default(), path);
         }
-        // An OpenAI SDK expects the version in the base URL, while Anthropic's and Google's add it themselves.
-        let adds_version = matches!(dialect, Some(Dialect::Anthropic | Dialect::Gemini | Dialect::Interactions));
+        let adds_version = dialect.is_some_and(|dialect| dialect.quirks().sdk_adds_version);
         match path.split('/').nth(1).filter(|first| is_version(first)) {
             Some("v1") if version.is_some() || !adds_version => (&self.path, &path["/v1".len()..]),
             Some(_) => (root.unwrap_or(&self.path), path),

@@ -134,6 +134,8 @@ pub struct Profile {
     /// The dialects in which images are legal in user content alone.
     pub user_images_only: Vec<Dialect>,
     pub remote_urls: bool,
+    /// Whether empty text, anything between tool results and another dialect's parts are refused.
+    pub strict_messages: bool,
 }
 
 /// The fields of a [`Profile`] that are set, as the provider table, the config and lessons state it.
@@ -153,6 +155,7 @@ pub struct LimitOverrides {
     pub max_message_bytes: Option<usize>,
     pub user_images_only: Option<Vec<Dialect>>,
     pub remote_urls: Option<bool>,
+    pub strict_messages: Option<bool>,
 }
 
 impl Profile {
@@ -168,6 +171,7 @@ impl Profile {
             max_message_bytes: usize::MAX,
             user_images_only: Vec::new(),
             remote_urls: true,
+            strict_messages: false,
         }
     }
 
@@ -196,6 +200,7 @@ impl Profile {
         precedence.merge(&mut self.max_message_bytes, &limits.max_message_bytes, Ord::min);
         precedence.merge(&mut self.user_images_only, &limits.user_images_only, |old, new| [old, new].concat());
         precedence.merge(&mut self.remote_urls, &limits.remote_urls, Ord::min);
+        precedence.merge(&mut self.strict_messages, &limits.strict_messages, Ord::max);
     }
 }
 

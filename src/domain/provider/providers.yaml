@@ -100,7 +100,12 @@
   former_max_edge: 2000
   former_max_image_bytes: 5242880
   # A model with a context of 200,000 tokens takes only 100 images, which a refusal teaches.
-  limits: {max_image_bytes: 10485760, max_edge: 3000, max_images: 600, max_request_bytes: 128000000}
+  limits:
+    max_image_bytes: 10485760
+    max_edge: 3000
+    max_images: 600
+    max_request_bytes: 128000000
+    strict_messages: true
   files:
     # Its imitation of Chat ignores `file` parts without an error.
     - {dialects: [chat], documents: [], audio: false, video: false}
@@ -124,6 +129,7 @@
   catalogue: amazon-bedrock
   former_max_edge: 2000
   limits:
+    strict_messages: true
     max_image_bytes: 5000000
     max_edge: 3000
     # This is Claude's figure. Converse's limit of 20 is for one message, not for the request.

@@ -64,3 +64,33 @@ async fn source_code_that_is_labelled_as_video_is_sent_as_text() {
         assert!(seen.prose().contains("export const port = 4821;"), "{part}");
     }
 }
+
+/// Parallel results with an image between them, an empty text, and an image in Chat's shape.
+fn illegal_messages() -> (String, serde_json::Value) {
+    let calls = [1, 2].map(|id| json!({"type": "tool_use", "id": id, "name": "look", "input": {}}));
+    let [one, two] = [1, 2].map(|id| json!({"type": "tool_result", "tool_use_id": id, "content": "Read."}));
+    let first = json!({"role": "user", "content": [part(Chat, png(1).into()), part(Chat, "".into())]});
+    let results = json!({"role": "user", "content": [one, part(Anthropic, svg().into()), two]});
+    request(Anthropic, "sighted", &[first, json!({"role": "assistant", "content": calls}), results])
+}
+
+fn part_types(seen: &Seen) -> Vec<String> {
+    let body = seen.json();
+    let parts = turns(&body).iter().flat_map(|turn| turn["content"].as_array().into_iter().flatten());
+    parts.map(|part| part["type"].as_str().unwrap().to_owned()).filter(|kind| kind != "tool_use").collect()
+}
+
+#[tokio::test]
+async fn illegal_messages_are_mended_at_once_only_where_they_are_known_to_be_refused() {
+    for (profile, expected) in [
+        ("anthropic", &["image", "tool_result", "tool_result", "image"][..]),
+        ("generic", &["image_url", "text", "tool_result", "image", "tool_result"]),
+    ] {
+        let provider = Provider::start().await;
+        provider.reply(|seen| Reply::saying(seen, "ok"));
+        let pixgate = Pixgate::start(&provider, json!({"profile": profile})).await;
+        let seen = pixgate.forward(&provider, &illegal_messages()).await;
+        assert_eq!(part_types(&seen), expected);
+        assert_eq!(seen.images()[0], png(1));
+    }
+}
