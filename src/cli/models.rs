@@ -19,11 +19,12 @@ use crate::{
     domain::{
         dialect::Dialect,
         provider::{Lesson, ModelKey, Upstream},
+        recovery::{Owner, StoredLesson},
     },
     services::{
         Services,
         http::{Client, Credentials, locate},
-        models::{Catalogue, StoredLesson, unix_now},
+        models::{Catalogue, ListedLesson, unix_now},
         store::Location,
     },
     util::duration::ConfigDuration,
@@ -103,7 +104,7 @@ async fn explain(
     let infos = services.discovery.stored_model_infos().await.context("cannot read the store")?;
     let mut urls = BTreeSet::new();
     if flags.upstream.is_none() {
-        let keys = lessons.iter().map(|lesson| &lesson.model).chain(infos.iter().map(|(_, info)| &info.target));
+        let keys = lessons.iter().map(|(_, lesson)| &lesson.model).chain(infos.iter().map(|(_, info)| &info.target));
         urls.extend(keys.filter(|key| key.model == model).map(|key| key.upstream.clone()));
         urls.retain(|url| chosen.as_ref().is_none_or(|chosen| chosen.upstream.url.to_string() != *url));
     }
@@ -118,13 +119,13 @@ async fn explain(
     let mut lines = Vec::new();
     for credentials in chosen.iter().cloned().chain(others) {
         let key = ModelKey::new(&credentials.upstream, model);
-        let lesson = services.lessons.about(&key).await;
+        let lesson = in_force(&lessons, &key);
         let support = services.discovery.vision_support(&credentials, model, &settings, &lesson).await;
         lines.push(format!("{key}: {support}"));
         if lesson.sees.is_some_and(|sees| sees != support.sees) {
             lines.push("  the config overrules what was learned".to_owned());
         }
-        let own = lessons.iter().filter(|lesson| lesson.model == key);
+        let own = lessons.iter().map(|(_, lesson)| lesson).filter(|lesson| lesson.model == key);
         lines.extend(own.map(|lesson| format!("  {}", describe_lesson(lesson).replace('\n', "\n  "))));
     }
     if chosen.is_none() {
@@ -146,13 +147,14 @@ async fn explain(
 async fn list(services: &Services) -> io::Result<Vec<String>> {
     let lessons = services.lessons.all().await?;
     let mut lines: Vec<_> =
-        lessons.iter().map(|lesson| format!("{}: {}", lesson.model, describe_lesson(lesson))).collect();
+        lessons.iter().map(|(_, lesson)| format!("{}: {}", lesson.model, describe_lesson(lesson))).collect();
     for (_, info) in services.discovery.stored_model_infos().await? {
         let Some(sees) = info.sees else { continue };
         let said = if sees { "sees images" } else { "is text-only" };
-        let is_overruled = services.lessons.about(&info.target).await.sees == Some(!sees);
+        let is_overruled = in_force(&lessons, &info.target).sees == Some(!sees);
         let overruled = if is_overruled { ", but what was learned overrules that" } else { "" };
-        lines.push(format!("{}: the upstream says that it {said}{overruled}", info.target));
+        let asker = info.key.map(|key| format!(" (for {key})")).unwrap_or_default();
+        lines.push(format!("{}: the upstream says that it {said}{asker}{overruled}", info.target));
     }
     if lines.is_empty() {
         lines.push("Nothing has been learned yet. `pixgate models NAME` shows how a model is treated.".to_owned());
@@ -160,10 +162,20 @@ async fn list(services: &Services) -> io::Result<Vec<String>> {
     Ok(lines)
 }
 
+/// What applies to at least one key now.
+fn in_force(lessons: &[ListedLesson], model: &ModelKey) -> Lesson {
+    let applies = |own: &&StoredLesson| own.model == *model && own.owner != Owner::Unknown && own.until > unix_now();
+    lessons.iter().map(|(_, lesson)| &**lesson).filter(applies).map(|lesson| &lesson.finding).collect()
+}
+
 fn describe_lesson(lesson: &StoredLesson) -> String {
-    let left = ConfigDuration::seconds(lesson.expires.saturating_sub(unix_now()));
-    let evidence = lesson.evidence.as_deref().unwrap_or("none was recorded");
-    format!("learned: {}; expires in {left}\n  evidence: {evidence}", lesson.content)
+    let StoredLesson { finding, owner, evidence, .. } = lesson;
+    let end = match lesson.until.saturating_sub(unix_now()) {
+        0 => "the next request checks it".to_owned(),
+        left if lesson.is_checked_again() => format!("checked again in {}", ConfigDuration::seconds(left)),
+        left => format!("expires in {}", ConfigDuration::seconds(left)),
+    };
+    format!("learned: {finding}; {end}\n  for: {owner}\n  evidence: {evidence}")
 }
 
 async fn forget(services: &Services, name: Option<&str>) -> anyhow::Result<String> {
@@ -177,9 +189,9 @@ async fn forget(services: &Services, name: Option<&str>) -> anyhow::Result<Strin
     Ok(format!("Forgot {} lesson(s).", lessons.len()))
 }
 
-async fn lessons_about(services: &Services, name: Option<&str>) -> io::Result<Vec<StoredLesson>> {
+async fn lessons_about(services: &Services, name: Option<&str>) -> io::Result<Vec<ListedLesson>> {
     let mut lessons = services.lessons.all().await?;
-    lessons.retain(|lesson| is_about(&lesson.model, name));
+    lessons.retain(|(_, lesson)| is_about(&lesson.model, name));
     Ok(lessons)
 }
 

@@ -73,7 +73,7 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> anyhow::Result<ExitC
     } else if upstream.enabled
         && let Some(request) = pipeline::scan(&services, dialect, &json, context).await
     {
-        let lesson = services.lessons.about(&request.model_key()).await;
+        let lesson = services.lessons.about(request.scope()).await.lesson();
         let Rewritten { body, report, .. } = pipeline::rewrite(&services, &request, &lesson).await;
         (body, Some(report))
     } else {

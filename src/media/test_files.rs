@@ -9,7 +9,7 @@ use image::{
 use libjpeg_turbo_rs::{Encoder, PixelFormat};
 
 use crate::domain::{
-    attachment::{Format, Size},
+    attachment::{AttachmentKind, Format, Size},
     recovery::TestImage,
 };
 
@@ -88,6 +88,27 @@ fn flat_png(size: Size, colour: [u8; 3], padding: usize) -> Option<Vec<u8>> {
     }
     writer.finish().ok()?;
     Some(file)
+}
+
+/// Two seconds of flat blue in H.264, made with `ffmpeg -f lavfi -i color=c=0x3078c8:s=128x128:r=2:d=2 -pix_fmt yuv420p`.
+const VIDEO: &[u8] = include_bytes!("test_video.mp4");
+
+/// A known-good file that is no image.
+pub fn file(kind: AttachmentKind) -> Vec<u8> {
+    match kind {
+        AttachmentKind::Audio => wav(),
+        AttachmentKind::Video => VIDEO.to_vec(),
+        _ => pdf(),
+    }
+}
+
+/// Half a second of a tone, as 16-bit mono at 16 kHz.
+fn wav() -> Vec<u8> {
+    let samples: Vec<_> =
+        (0..8000).flat_map(|index| (((f64::from(index) / 6.0).sin() * 4000.0) as i16).to_le_bytes()).collect();
+    let format = b"WAVEfmt \x10\0\0\0\x01\0\x01\0\x80\x3e\0\0\0\x7d\0\0\x02\0\x10\0data";
+    let len = samples.len() as u32;
+    [&b"RIFF"[..], &(len + 36).to_le_bytes(), format, &len.to_le_bytes(), &samples].concat()
 }
 
 /// A PDF of one small page that says "ok".

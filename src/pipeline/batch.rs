@@ -13,7 +13,6 @@ use crate::{
     domain::{
         dialect::Dialect,
         json::{Chunks, Patch, ScannedJson},
-        provider::Lesson,
         report::Report,
     },
     services::Services,
@@ -72,8 +71,7 @@ async fn rewrite_one(
     context: impl FnOnce() -> RequestContext,
 ) -> Option<(Option<Chunks>, Report)> {
     let request = scan(services, dialect, json, context).await?;
-    // Dropping bound thinking needs a header for the whole batch, and Anthropic does not refuse such blocks in one.
-    let lesson = Lesson { drop_bound_thinking: false, ..services.lessons.about(&request.model_key()).await };
+    let lesson = services.lessons.about(request.scope()).await.lesson();
     let rewritten = rewrite(services, &request, &lesson).await;
     Some((rewritten.body, rewritten.report))
 }

@@ -67,7 +67,8 @@ fn messages(dialect: Dialect, probe: &Probe) -> Option<Vec<(Role, Vec<Json>)>> {
                     let base64 = encode(&test_files::image(spec, serial)?);
                     dialect.image(&Base64Image { format: spec.format, size: spec.size, base64 }, spec.detail)
                 }
-                ProbeContent::TestPdf => dialect.pdf_part(str::from_utf8(&encode(&test_files::pdf())).ok()?)?,
+                ProbeContent::TestFile(kind) => dialect.test_part(*kind, encode(&test_files::file(*kind)))?,
+                ProbeContent::Nothing => continue,
             });
         }
         messages.push((group[0].role, parts));

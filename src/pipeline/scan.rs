@@ -16,7 +16,7 @@ use crate::{
             ModelSettings,
             screenshots::{Coordinates, ScreenshotTools},
         },
-        provider::ModelKey,
+        provider::{ModelKey, Scope},
     },
     services::{Services, http::Credentials, store::Namespace},
     util::log_once,
@@ -147,8 +147,10 @@ async fn payload(services: &Services, content: &SlotContent<'_>, settings: &Mode
 }
 
 impl ScannedRequest<'_> {
-    pub fn model_key(&self) -> ModelKey {
-        ModelKey::new(&self.context.credentials.upstream, &self.model)
+    pub fn scope(&self) -> Scope {
+        let credentials = &self.context.credentials;
+        let model = ModelKey::new(&credentials.upstream, &self.model);
+        Scope { model, key: credentials.key_id(), dialect: self.context.endpoint.dialect }
     }
 
     pub fn attachment_ids(&self) -> impl Iterator<Item = Digest> {

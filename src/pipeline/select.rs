@@ -49,6 +49,8 @@ pub(super) async fn model_support<'a>(
     let facts = ModelFacts {
         sees: vision.sees,
         lesson_takes_pdf: lesson.takes_pdf,
+        lesson_takes_audio: lesson.takes_audio,
+        lesson_takes_video: lesson.takes_video,
         upstream_takes_pdf: documents.upstream_takes_pdf,
         catalogue_lists_pdf: documents.catalogue_lists_pdf,
     };

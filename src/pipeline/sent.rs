@@ -7,8 +7,9 @@ use super::{
 use crate::domain::{
     attachment::{Base64Image, Rendition},
     dialect::{DetailEdit, Role, SlotContent},
+    digest::Digest,
     json::{ScannedJson, Value},
-    recovery::{Refusal, Sent, SentAttachment, SentImage},
+    recovery::{Sent, SentAttachment, SentImage},
     report::Verdict,
 };
 
@@ -39,6 +40,8 @@ fn sent_attachment(item: &Item<'_>) -> SentAttachment {
     };
     SentAttachment {
         id: item.id,
+        source: item.attachment.id,
+        name: slot.content.reference().map(Into::into).or_else(|| item.name()),
         kind: item.kind,
         turn: slot.turn(),
         in_current_turn: item.attachment.in_current_turn,
@@ -59,24 +62,21 @@ fn sent_attachment(item: &Item<'_>) -> SentAttachment {
 }
 
 impl Rewritten<'_> {
-    /// Fills in which attachments `refusal` names, by their URLs or by its paths.
-    pub fn resolve_names(&self, refusal: &mut Refusal) {
-        let quoted = |item: &&Item<'_>| item.slot().content.reference().is_some_and(|url| refusal.quotes(url));
-        refusal.named = sent_items(&self.items).filter(quoted).map(|item| item.id).collect();
-        if refusal.paths.is_empty() || !refusal.named.is_empty() {
-            return;
-        }
+    /// The attachments that the paths in an error lead to.
+    pub fn attachments_at(&self, paths: &[String]) -> Vec<Digest> {
         // Edits shift the indices, so the paths are followed in the body that the provider got.
         let edited = self.body.as_ref().and_then(|body| ScannedJson::scan(body.to_vec().into()).ok());
         let root = edited.as_ref().unwrap_or(self.request.json).root();
-        let targets: Vec<_> = refusal.paths.iter().filter_map(|path| follow(root, path)).map(Value::span).collect();
+        let targets: Vec<_> = paths.iter().filter_map(|path| follow(root, path)).map(Value::span).collect();
+        let mut named = Vec::new();
         for slot in self.sent.dialect.find_slots(root).slots {
             let Some(part) = slot.part().map(Value::span) else { continue };
             if targets.iter().any(|target| target.start < part.end && part.start < target.end) {
                 let item = sent_items(&self.items).find(|item| was_sent_as(item, &slot.content));
-                refusal.named.extend(item.map(|item| item.id));
+                named.extend(item.map(|item| item.id));
             }
         }
+        named
     }
 }
 

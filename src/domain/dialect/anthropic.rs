@@ -54,6 +54,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         sdk_adds_version: true,
         batch: |root| root.get("requests").filter(|_| root.get("messages").is_none()),
         link_part: Some(|url| json!({"type": "image", "source": {"type": "url", "url": url}})),
+        opens_stream: |event| matches!(&*event.text_of("type"), "message_start" | "ping"),
         ..Quirks::NONE
     },
 };

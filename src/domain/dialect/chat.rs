@@ -61,6 +61,10 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         has_system_attachments: true,
         legal_name: Some(legal_name),
         join_text_parts: Some(join_text_parts),
+        opens_stream,
+        has_output: |reply| {
+            reply.items_of("choices").filter_map(|choice| choice.get_any(&["message", "delta"])).any(says_something)
+        },
         link_part: Some(|url| json!({"type": "image_url", "image_url": {"url": url}})),
         ..Quirks::NONE
     },
@@ -238,6 +242,19 @@ fn tool_exchange(call_id: &str, parts: Vec<Json>) -> [Json; 2] {
         json!({"role": "assistant", "content": null, "tool_calls": [call]}),
         json!({"role": "tool", "tool_call_id": call_id, "content": parts}),
     ]
+}
+
+/// A stream opens with a chunk that has only the role, or on Azure with one that has no choices.
+fn opens_stream(event: Value<'_>) -> bool {
+    let is_opening = |choice: Value<'_>| {
+        choice.get("delta").is_some_and(|delta| !says_something(delta))
+            && !choice.get("finish_reason").is_some_and(Value::has_content)
+    };
+    event.get("choices").is_some_and(|choices| choices.is_array() && choices.items().all(is_opening))
+}
+
+fn says_something(message: Value<'_>) -> bool {
+    message.members().any(|(key, value)| !key.is("role") && value.has_content())
 }
 
 fn answer(reply: &Json) -> String {

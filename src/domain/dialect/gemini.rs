@@ -55,6 +55,8 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         models_path: "/v1beta/models",
         // Google's own Python SDK writes URL-safe base64.
         takes_url_safe_base64: true,
+        lists_only_files_in_results: true,
+        has_output: |reply| reply.items_of("candidates").any(|own| own.get("content").is_some_and(Value::has_content)),
         ..Quirks::NONE
     },
 };

@@ -46,7 +46,13 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         is_result: |step| role_of_step(step) == Some(Role::Tool),
         read_part: file,
     },
-    quirks: Quirks { sdk_adds_version: true, ..Quirks::NONE },
+    quirks: Quirks {
+        sdk_adds_version: true,
+        opens_stream: |event| {
+            matches!(&*event.text_of("event_type"), "interaction.created" | "interaction.status_update")
+        },
+        ..Quirks::NONE
+    },
 };
 
 /// `input` is a string, one part, a list of parts or a list of steps. All but the last are one message of the user.

@@ -45,7 +45,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         is_result: |turn| role(turn) == Role::Tool,
         read_part: |_| None,
     },
-    quirks: Quirks::NONE,
+    quirks: Quirks { lists_only_files_in_results: true, ..Quirks::NONE },
 };
 
 /// The start of the message that takes moved images. It holds its own note, because the list takes no text.

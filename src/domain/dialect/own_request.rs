@@ -1,5 +1,6 @@
 //! Requests that pixgate makes itself: to describe an image, to test a model, or to probe a provider.
 
+use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::{ApiVariant, Dialect, DocumentNames, Purpose, Role, Terms};
@@ -40,11 +41,15 @@ impl Dialect {
         }
     }
 
-    /// A PDF as a part of user content. Ollama has no such part.
-    pub fn pdf_part(self, base64: &str) -> Option<Json> {
-        let mime = DocumentType::Pdf.mime().to_owned();
-        let file = Base64File { kind: AttachmentKind::Pdf, mime, base64: base64.to_owned().into() };
-        let name = DocumentNames::new(self).next("", Some("pdf")).unwrap_or_default();
+    /// A PDF, WAV or MP4 file as a part of user content, if the dialect has a part for it.
+    pub fn test_part(self, kind: AttachmentKind, base64: Bytes) -> Option<Json> {
+        let mime = match kind {
+            AttachmentKind::Audio => "audio/wav",
+            AttachmentKind::Video => "video/mp4",
+            _ => DocumentType::Pdf.mime(),
+        };
+        let file = Base64File { kind, mime: mime.to_owned(), base64 };
+        let name = DocumentNames::new(self).next("", file.extension()).unwrap_or_default();
         serde_json::from_slice(&self.file_part(&file, &name, Chunks::default())?.to_vec()).ok()
     }
 
@@ -53,7 +58,10 @@ impl Dialect {
         let message = self.spec().message;
         let mut messages = Vec::new();
         let mut awaits_model = false;
-        for (index, (role, parts)) in attachments.into_iter().enumerate() {
+        for (index, (role, mut parts)) in attachments.into_iter().enumerate() {
+            if role == Role::Tool && parts.is_empty() && !self.quirks().lists_only_files_in_results {
+                parts.extend(serde_json::from_slice(&self.text_part(FILLER, Chunks::default()).to_vec()));
+            }
             let is_from_user = matches!(role, Role::User | Role::System);
             if is_from_user && awaits_model {
                 messages.push(message(Role::Model, FILLER, Vec::new()));

@@ -33,6 +33,14 @@ pub struct Quirks {
     pub(super) batch: fn(root: Value<'_>) -> Option<Value<'_>>,
     /// Replaces each content that is a list of nothing but text parts with one string, for servers that refuse any list.
     pub join_text_parts: Option<fn(root: Value<'_>) -> Patch>,
+    /// Whether its requests can also come as messages on a WebSocket.
+    pub has_websocket: bool,
+    /// Whether a tool's result has its text apart from its list of files.
+    pub(super) lists_only_files_in_results: bool,
+    /// Whether an event of a stream comes before the model's output, so that a refusal may still follow it.
+    pub opens_stream: fn(event: Value<'_>) -> bool,
+    /// Whether a reply that has an error has output too.
+    pub has_output: fn(reply: Value<'_>) -> bool,
 }
 
 impl Quirks {
@@ -52,5 +60,9 @@ impl Quirks {
         demands_unique_names: false,
         batch: |_| None,
         join_text_parts: None,
+        has_websocket: false,
+        lists_only_files_in_results: false,
+        opens_stream: |_| false,
+        has_output: |_| false,
     };
 }

@@ -53,6 +53,9 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         azure_route: Some("/responses"),
         detail_keys: &["detail"],
         requires_detail: true,
+        has_websocket: true,
+        opens_stream,
+        has_output: |reply| reply.get("response").unwrap_or(reply).items_of("output").next().is_some(),
         legal_name: Some(chat::legal_name),
         link_part: Some(|url| json!({"type": "input_image", "image_url": url, "detail": "auto"})),
         ..Quirks::NONE
@@ -231,6 +234,14 @@ fn tool_exchange(call_id: &str, parts: Vec<Json>) -> [Json; 2] {
         json!({"type": "function_call", "call_id": call_id, "name": TOOL, "arguments": "{}"}),
         json!({"type": "function_call_output", "call_id": call_id, "output": parts}),
     ]
+}
+
+fn opens_stream(event: Value<'_>) -> bool {
+    match &*event.text_of("type") {
+        "response.created" | "response.in_progress" | "response.queued" | "response.metadata" | "keepalive" => true,
+        // Backends send events of their own at any time, such as `codex.rate_limits`.
+        kind => kind.contains('.') && !kind.starts_with("response."),
+    }
 }
 
 /// A stream is read item by item, because the Codex backend can leave the output of `response.completed` empty.

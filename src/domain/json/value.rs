@@ -69,6 +69,11 @@ impl<'a> Value<'a> {
         matches!(self.node().kind, Kind::PlainString | Kind::EscapedString)
     }
 
+    /// Whether it is anything but null, false or empty.
+    pub fn has_content(self) -> bool {
+        !matches!(self.raw(), b"null" | b"false" | b"\"\"" | b"{}" | b"[]")
+    }
+
     pub fn is_true(self) -> bool {
         self.raw() == b"true"
     }

@@ -13,6 +13,8 @@ use crate::domain::{
 pub struct ModelFacts {
     pub sees: bool,
     pub lesson_takes_pdf: Option<bool>,
+    pub lesson_takes_audio: Option<bool>,
+    pub lesson_takes_video: Option<bool>,
     pub upstream_takes_pdf: Option<bool>,
     pub catalogue_lists_pdf: bool,
 }
@@ -24,6 +26,8 @@ pub struct FileSupport<'a> {
     dialect: Dialect,
     config: FileOverrides,
     pdf: Option<bool>,
+    audio: Option<bool>,
+    video: Option<bool>,
     /// Whether the model could get no more than text out of a document, so that converting one loses nothing.
     prefers_text: bool,
 }
@@ -61,7 +65,9 @@ impl<'a> FileSupport<'a> {
         let pdf = settings.files.pdf.or(facts.lesson_takes_pdf).or(upstream).or(row).or(catalogue);
         let prefers_text =
             settings.files.pdf.is_none() && (settings.mode == Mode::Text || (!facts.sees && pdf.is_none()));
-        Self { rules, dialect, config: settings.files, pdf, prefers_text }
+        let audio = settings.files.audio.or(facts.lesson_takes_audio).or(rules.audio);
+        let video = settings.files.video.or(facts.lesson_takes_video).or(rules.video);
+        Self { rules, dialect, config: settings.files, pdf, audio, video, prefers_text }
     }
 
     pub fn takes_document(&self, document_type: DocumentType) -> Option<bool> {
@@ -79,8 +85,8 @@ impl<'a> FileSupport<'a> {
             AttachmentKind::Image => None,
             AttachmentKind::Pdf => self.pdf,
             AttachmentKind::OtherDocument => self.takes_document(DocumentType::Docx),
-            AttachmentKind::Audio => self.config.audio.or(self.rules.audio),
-            AttachmentKind::Video => self.config.video.or(self.rules.video),
+            AttachmentKind::Audio => self.audio,
+            AttachmentKind::Video => self.video,
         };
         takes == Some(false)
     }
@@ -201,8 +207,14 @@ mod tests {
     };
 
     const PDF: &str = "application/pdf";
-    const SEES: ModelFacts =
-        ModelFacts { sees: true, lesson_takes_pdf: None, upstream_takes_pdf: None, catalogue_lists_pdf: false };
+    const SEES: ModelFacts = ModelFacts {
+        sees: true,
+        lesson_takes_pdf: None,
+        lesson_takes_audio: None,
+        lesson_takes_video: None,
+        upstream_takes_pdf: None,
+        catalogue_lists_pdf: false,
+    };
 
     fn support(provider: &str, dialect: Dialect, config: Option<bool>, facts: ModelFacts) -> FileSupport<'static> {
         let policy = Policy::new(Mode::Auto, ImageSettings::default(), DocumentSettings::default(), &BTreeMap::new());

@@ -28,6 +28,8 @@ pub enum Finding {
     RefusedFormat(Format),
     NoAnimation,
     NoPdf,
+    NoAudio,
+    NoVideo,
     NoRemoteUrls,
     /// A Chat message's content has to be a string.
     NoContentLists,
@@ -59,8 +61,7 @@ pub struct ProvenFinding {
 }
 
 impl Finding {
-    /// Findings are applied oldest first, so a newer one overrules an older one on the same subject.
-    pub fn apply_to(&self, lesson: &mut Lesson) {
+    pub(super) fn apply_to(&self, lesson: &mut Lesson) {
         let limits = &mut lesson.limits;
         match *self {
             Self::Sees(sees) => {
@@ -72,7 +73,6 @@ impl Finding {
             Self::Position { dialect, role, accepted: false } => lesson.refused_roles.push((dialect, role)),
             Self::Position { dialect, role, accepted: true } => {
                 lesson.refused_roles.retain(|refused| *refused != (dialect, role));
-                limits.user_images_only.iter_mut().for_each(|dialects| dialects.retain(|own| *own != dialect));
             }
             Self::RefusedDetail(ref level) => lesson.refused_details.push(level.clone()),
             Self::RefusedFormat(format) => {
@@ -81,6 +81,8 @@ impl Finding {
             }
             Self::NoAnimation => limits.animation = Some(false),
             Self::NoPdf => lesson.takes_pdf = Some(false),
+            Self::NoAudio => lesson.takes_audio = Some(false),
+            Self::NoVideo => lesson.takes_video = Some(false),
             Self::NoRemoteUrls => limits.remote_urls = Some(false),
             Self::NoContentLists => lesson.no_content_lists = true,
             Self::Limit(Limit::MaxImages, limit) => limits.max_images = limit.try_into().ok(),
@@ -95,14 +97,24 @@ impl Finding {
         }
     }
 
-    /// What the finding is about. It is part of the key in the store, so one finding replaces another of its subject.
-    pub fn subject(&self) -> String {
-        match self {
-            Self::Sees(_) => "sees".to_owned(),
-            Self::Position { dialect, role, .. } => format!("position {dialect} {}", role_name(*role)),
-            Self::Limit(limit, _) => limit.name().to_owned(),
-            Self::Workaround(id, _) => id.to_string(),
-            other => other.to_string(),
+    /// The finding with a fixed value in place of its own. One finding replaces another that has the same subject.
+    pub fn subject(&self) -> Self {
+        match *self {
+            Self::Sees(_) => Self::Sees(false),
+            Self::Position { dialect, role, .. } => Self::Position { dialect, role, accepted: false },
+            Self::Limit(limit, _) => Self::Limit(limit, 0),
+            Self::Workaround(id, _) => Self::Workaround(id, Workaround::Omit),
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether it is a maximum so low that a fault is likelier than a real limit.
+    pub fn is_implausible(&self) -> bool {
+        match *self {
+            Self::Limit(Limit::MaxEdge, edge) => edge < 512,
+            Self::Limit(Limit::MaxPixels, pixels) => pixels < 512 * 512,
+            Self::Limit(Limit::MaxImageBytes | Limit::MaxRequestBytes, bytes) => bytes < 32 << 10,
+            _ => false,
         }
     }
 
@@ -113,7 +125,7 @@ impl Finding {
             Self::FailsOnImages => "server_error",
             Self::Position { .. } | Self::Workaround(_, Workaround::Move) => "position",
             Self::RefusedDetail(_) => "detail",
-            Self::RefusedFormat(_) | Self::NoAnimation | Self::NoPdf => "format",
+            Self::RefusedFormat(_) | Self::NoAnimation | Self::NoPdf | Self::NoAudio | Self::NoVideo => "format",
             Self::NoRemoteUrls => "url",
             Self::Limit(Limit::MaxImages, _) | Self::Workaround(_, Workaround::Drop | Workaround::Untile) => "count",
             Self::Limit(Limit::MinEdge, _) => "too_small",
@@ -158,6 +170,8 @@ impl fmt::Display for Finding {
             Self::RefusedFormat(format) => write!(f, "refuses {}", format.mime()),
             Self::NoAnimation => f.write_str("animation false"),
             Self::NoPdf => f.write_str("takes no PDF"),
+            Self::NoAudio => f.write_str("takes no sound"),
+            Self::NoVideo => f.write_str("takes no video"),
             Self::NoRemoteUrls => f.write_str("remote_urls false"),
             Self::NoContentLists => f.write_str("takes a message's text only as one string"),
             Self::Limit(limit, value) => write!(f, "{} {value}", limit.name()),

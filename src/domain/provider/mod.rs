@@ -14,7 +14,7 @@ pub use family::ModelFamily;
 pub use file_rules::FileRules;
 pub use finding::{Finding, Limit, ProvenFinding};
 pub use lesson::{Lesson, Workaround};
-pub use model_key::ModelKey;
+pub use model_key::{KeyId, ModelKey, Scope};
 use serde::{Deserialize, Serialize};
 pub use table::{Listing, Provider};
 

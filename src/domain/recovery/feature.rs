@@ -3,6 +3,8 @@
 //! Each can be put on a test image by itself. If the plain test image is accepted and the one with the feature is
 //! refused, that proves a rule about the feature rather than a fault in one file.
 
+use bytes::Bytes;
+
 use super::{Hint, Sent, probe::Baseline};
 use crate::domain::{
     attachment::{AttachmentKind, Format},
@@ -11,11 +13,11 @@ use crate::domain::{
 };
 
 /// No provider is known to refuse anything within these, so they are not worth a probe.
-const SAFE_ASPECT: u64 = 16;
+pub(super) const SAFE_ASPECT: u64 = 2;
 const SAFE_BYTES: u64 = 16 << 10;
 
 /// The values of `detail` that clients send. A lesson stores the value, so it is never free text.
-const DETAIL_LEVELS: [&str; 5] = ["original", "high", "medium", "low", "auto"];
+pub(super) const DETAIL_LEVELS: [&str; 5] = ["original", "high", "medium", "low", "auto"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Feature {
@@ -26,7 +28,9 @@ pub(super) enum Feature {
     Detail(&'static str),
     Format(Format),
     Animation,
-    Pdf,
+    /// The request has an attachment of this kind. Office documents have no such feature, since their types vary.
+    Kind(AttachmentKind),
+    Link,
     Amount(Quantity, u64),
 }
 
@@ -35,64 +39,67 @@ pub(super) enum Quantity {
     Count,
     /// This is the one quantity that has a lower limit rather than an upper one.
     ShortEdge,
+    Aspect,
     LongEdge,
     Pixels,
-    Aspect,
     ImageBytes,
     RequestBytes,
 }
 
-/// The features of `sent` that go beyond the `plain` test image.
+/// Every feature of `sent`.
 ///
 /// The search tests earlier features first. So where the probe for one feature needs another, as an animation needs
 /// the GIF format, the needed one comes first. Otherwise the feature whose fix loses less comes first.
-pub(super) fn features(sent: &Sent, plain: Baseline) -> Vec<Feature> {
+pub(super) fn features(sent: &Sent) -> Vec<Feature> {
+    let amount = |quantity: Quantity| Some(Feature::Amount(quantity, quantity.in_request(sent)?));
+    let images = || sent.image_attachments();
+    let has_detail = |level: &&str| images().any(|image| image.detail.as_deref() == Some(level));
+    let kinds = sent.attachments.iter().map(|own| own.kind).filter(|&kind| kind != AttachmentKind::OtherDocument);
+
+    // A probe with several features may hold several test images, so the count is settled before all else.
+    let all = (amount(Quantity::Count).into_iter())
+        .chain((sent.has_tools && images().next().is_some()).then_some(Feature::Tools))
+        .chain(images().filter(|image| image.role != Role::User).map(|image| Feature::Role(image.role)))
+        .chain(DETAIL_LEVELS.into_iter().filter(has_detail).map(Feature::Detail))
+        .chain(sent.images().map(|image| Feature::Format(image.format)))
+        .chain(sent.images().any(|image| image.animated).then_some(Feature::Animation))
+        .chain(kinds.map(Feature::Kind))
+        .chain(sent.attachments.iter().any(|attachment| attachment.is_link).then_some(Feature::Link))
+        .chain(Quantity::ALL.into_iter().filter_map(amount));
     let mut features = Vec::new();
-    let mut add = |feature| {
+    for feature in all {
         if !features.contains(&feature) {
             features.push(feature);
-        }
-    };
-    // A probe with several features may hold several test images, so the count is settled before all else.
-    let count = sent.image_attachments().map(|attachment| attachment.count() as u64).sum();
-    if count > 1 {
-        add(Feature::Amount(Quantity::Count, count));
-    }
-    if count > 0 && sent.has_tools {
-        add(Feature::Tools);
-    }
-    for image in sent.image_attachments().filter(|image| image.role != Role::User) {
-        add(Feature::Role(image.role));
-    }
-    for level in DETAIL_LEVELS {
-        if sent.image_attachments().any(|image| image.detail.as_deref() == Some(level)) {
-            add(Feature::Detail(level));
-        }
-    }
-    for image in sent.images().filter(|image| is_common(image.format) && image.format != plain.format()) {
-        add(Feature::Format(image.format));
-    }
-    if sent.images().any(|image| image.animated && image.format == Format::Gif) {
-        add(Feature::Animation);
-    }
-    if sent.attachments.iter().any(|attachment| attachment.kind == AttachmentKind::Pdf) {
-        add(Feature::Pdf);
-    }
-    for quantity in Quantity::ALL.into_iter().filter(|&quantity| quantity != Quantity::Count) {
-        let safe = match quantity {
-            Quantity::Aspect => SAFE_ASPECT,
-            Quantity::ImageBytes | Quantity::RequestBytes => SAFE_BYTES,
-            _ => quantity.of_plain_probe(plain.side()),
-        };
-        if let Some(amount) = quantity.in_request(sent).filter(|&amount| quantity.is_beyond(amount, safe)) {
-            add(Feature::Amount(quantity, amount));
         }
     }
     features
 }
 
+/// The features of `sent` that a test file can have, and that go beyond the `plain` test image.
+pub(super) fn testable_features(sent: &Sent, plain: Baseline) -> Vec<Feature> {
+    let mut features = features(sent);
+    features.retain_mut(|feature| match feature {
+        Feature::Tools | Feature::Role(_) | Feature::Detail(_) | Feature::Kind(AttachmentKind::Pdf) => true,
+        Feature::Format(format) => is_common(*format) && *format != plain.format(),
+        Feature::Animation => sent.images().any(|image| image.animated && image.format == Format::Gif),
+        Feature::Kind(AttachmentKind::Image) | Feature::Link => false,
+        // Some providers take recordings only by link, so an inline test file says nothing of a link.
+        Feature::Kind(kind) => {
+            sent.attachments.iter().any(|own| own.kind == *kind && !own.is_link)
+                && sent.dialect.test_part(*kind, Bytes::new()).is_some()
+        }
+        Feature::Amount(Quantity::Count, count) => {
+            *count = sent.image_attachments().map(|attachment| attachment.count() as u64).sum();
+            *count > 1
+        }
+        Feature::Amount(Quantity::ImageBytes | Quantity::RequestBytes, bytes) => *bytes > SAFE_BYTES,
+        Feature::Amount(quantity, amount) => quantity.is_beyond(*amount, quantity.of_plain_probe(plain.side())),
+    });
+    features
+}
+
 /// Test images can be made in these formats.
-fn is_common(format: Format) -> bool {
+pub(super) fn is_common(format: Format) -> bool {
     matches!(format, Format::Png | Format::Jpeg | Format::Gif | Format::Webp)
 }
 
@@ -107,11 +114,23 @@ impl Feature {
         }
     }
 
+    /// Whether `finding` is there to avoid this feature.
+    pub fn breaks(&self, finding: &Finding, dialect: Dialect) -> bool {
+        match (*self, finding) {
+            (Self::Amount(quantity, amount), &Finding::Limit(kind, limit)) => {
+                quantity.limit() == kind && quantity.is_beyond(amount, limit)
+            }
+            (Self::Kind(AttachmentKind::Image), Finding::FailsOnImages) => true,
+            _ => self.finding(dialect) == *finding,
+        }
+    }
+
     pub fn matches(&self, hint: Hint) -> bool {
         let own = match self {
             Self::Tools | Self::Role(_) => Hint::Position,
             Self::Detail(_) => Hint::Detail,
-            Self::Format(_) | Self::Animation | Self::Pdf => Hint::Format,
+            Self::Format(_) | Self::Animation | Self::Kind(_) => Hint::Format,
+            Self::Link => Hint::NoUrls,
             Self::Amount(Quantity::Count, _) => Hint::Count,
             Self::Amount(Quantity::ImageBytes | Quantity::RequestBytes, _) => Hint::Bytes,
             Self::Amount(..) => Hint::Dimensions,
@@ -127,7 +146,11 @@ impl Feature {
             Self::Detail(level) => Finding::RefusedDetail(level.to_owned()),
             Self::Format(format) => Finding::RefusedFormat(format),
             Self::Animation => Finding::NoAnimation,
-            Self::Pdf => Finding::NoPdf,
+            Self::Kind(AttachmentKind::Image) => Finding::Sees(false),
+            Self::Kind(AttachmentKind::Pdf | AttachmentKind::OtherDocument) => Finding::NoPdf,
+            Self::Kind(AttachmentKind::Audio) => Finding::NoAudio,
+            Self::Kind(AttachmentKind::Video) => Finding::NoVideo,
+            Self::Link => Finding::NoRemoteUrls,
             Self::Amount(quantity, amount) => Finding::Limit(quantity.limit(), amount),
         }
     }
@@ -137,9 +160,9 @@ impl Quantity {
     pub const ALL: [Self; 7] = [
         Self::Count,
         Self::ShortEdge,
+        Self::Aspect,
         Self::LongEdge,
         Self::Pixels,
-        Self::Aspect,
         Self::ImageBytes,
         Self::RequestBytes,
     ];
@@ -158,11 +181,12 @@ impl Quantity {
         }
     }
 
-    /// The amount in a probe with one plain test image.
+    /// The amount that a probe with one plain test image shows to be accepted.
     pub fn of_plain_probe(self, plain_side: u32) -> u64 {
         let side = u64::from(plain_side);
         match self {
-            Self::Count | Self::Aspect => 1,
+            Self::Count => 1,
+            Self::Aspect => SAFE_ASPECT,
             Self::ShortEdge | Self::LongEdge => side,
             Self::Pixels => side * side,
             Self::ImageBytes | Self::RequestBytes => 2048,

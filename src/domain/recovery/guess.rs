@@ -3,7 +3,7 @@
 
 use super::{
     Hint, ModelMemory, Refusal, Sent, SentAttachment,
-    feature::{Feature, Quantity, features},
+    feature::{Feature, Quantity, testable_features},
     probe::Baseline,
 };
 use crate::domain::{
@@ -16,7 +16,7 @@ pub(super) fn from_text(refusal: &Refusal, sent: &Sent) -> Vec<Vec<Finding>> {
     if !refusal.mentions_attachment && refusal.status != 413 {
         return Vec::new();
     }
-    let features = features(sent, Baseline::Small);
+    let features = testable_features(sent, Baseline::Small);
     let mut guesses = Vec::new();
     for &hint in &refusal.hints {
         match hint {

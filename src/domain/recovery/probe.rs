@@ -3,29 +3,46 @@
 use std::fmt;
 
 use super::{
-    Sent,
-    feature::{Feature, Quantity},
+    Sent, SentAttachment,
+    feature::{DETAIL_LEVELS, Feature, Quantity, SAFE_ASPECT, is_common},
     sent::SentVersion,
 };
 use crate::domain::{
-    attachment::{Format, Size},
+    attachment::{AttachmentKind, Format, Size},
     dialect::Role,
     report::ByteCount,
 };
 
-/// A test image for one long edge is a strip, so that it costs few tokens. It is at most this many times as long as wide.
-const STRIP_ASPECT: u64 = 16;
+/// A test image for a long edge is a strip, so that it costs few tokens. All strips have this shape, so any that is
+/// accepted is the control for those that are refused.
+const STRIP_ASPECT: u64 = 8;
+
+/// No provider is known to refuse this length, so a strip of it tests only the shape. Shorter test images are no strips.
+pub(super) const SHORTEST_STRIP: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Experiment {
-    /// The control, which has no attachment.
+    /// The control for any attachment.
     NoAttachment,
+    /// The control for a position. It has no attachment, but a made-up turn for each role in which the request has one.
+    MadeUpTurns,
     /// One plain test image from the user.
     KnownGood(Baseline),
     /// Test images that have these features and no others.
     Features(Vec<Feature>),
     /// These attachments of the refused request, in their real positions.
     Real(Vec<SentVersion>),
+    /// The same, with a test image in place of each other image.
+    RealAndStandIns(Vec<SentVersion>),
+}
+
+/// What probes may use besides what they test.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    pub baseline: Baseline,
+    /// Whether an attachment stands in a made-up turn of its real role, rather than in a user message.
+    pub keeps_positions: bool,
+    pub uses_strips: bool,
 }
 
 /// The plain test image, which is the small one unless the provider refuses that.
@@ -60,7 +77,10 @@ pub enum ProbeContent {
     /// The attachment with this index in [`Sent::attachments`].
     Real(usize),
     TestImage(TestImage),
-    TestPdf,
+    /// A known-good PDF, sound or video.
+    TestFile(AttachmentKind),
+    /// The turn has only text.
+    Nothing,
 }
 
 /// An image of one flat colour.
@@ -75,15 +95,43 @@ pub struct TestImage {
 }
 
 impl Experiment {
-    pub fn probe(&self, sent: &Sent, baseline: Baseline) -> Probe {
-        match self {
+    pub fn shortest_strip() -> Self {
+        Self::Features(vec![Feature::Amount(Quantity::LongEdge, SHORTEST_STRIP)])
+    }
+
+    pub fn real_attachments(&self) -> Option<&[SentVersion]> {
+        if let Self::Real(versions) | Self::RealAndStandIns(versions) = self { Some(versions) } else { None }
+    }
+
+    pub fn probe(&self, sent: &Sent, style: Style) -> Probe {
+        let plain = style.baseline.image(sent);
+        let mut probe = match self {
             Self::NoAttachment => Probe { declares_tool: sent.has_tools, ..Probe::default() },
+            Self::MadeUpTurns => {
+                let attachments =
+                    sent.other_roles().map(|role| ProbeAttachment { turn: 0, role, content: ProbeContent::Nothing });
+                return Probe { attachments: attachments.collect(), declares_tool: sent.has_tools, min_bytes: 0 };
+            }
             Self::KnownGood(baseline) => {
                 Probe { attachments: vec![test_attachment(0, Role::User, baseline.image(sent))], ..Probe::default() }
             }
-            Self::Features(features) => feature_probe(features, sent, baseline.image(sent)),
-            Self::Real(versions) => real_probe(versions, sent),
+            Self::Features(features) => feature_probe(features, sent, plain, style),
+            Self::Real(versions) => real_probe(versions, sent, None),
+            Self::RealAndStandIns(versions) => real_probe(versions, sent, Some(plain)),
+        };
+        if !style.keeps_positions {
+            probe.attachments.iter_mut().for_each(|attachment| attachment.role = Role::User);
         }
+        probe
+    }
+}
+
+impl Probe {
+    pub(super) fn into_test_images(self) -> impl Iterator<Item = TestImage> {
+        self.attachments.into_iter().filter_map(|attachment| match attachment.content {
+            ProbeContent::TestImage(image) => Some(image),
+            _ => None,
+        })
     }
 }
 
@@ -91,12 +139,14 @@ impl Experiment {
 impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = self.attachments.len();
+        let real = self.attachments.iter().filter(|own| matches!(own.content, ProbeContent::Real(_))).count();
         let first = self.attachments.first();
         match first.map(|attachment| &attachment.content) {
-            None => f.write_str("no attachment")?,
-            Some(ProbeContent::Real(_)) => write!(f, "{count} of the request's attachments")?,
+            _ if real > 0 => write!(f, "{real} of the request's attachments")?,
+            None | Some(ProbeContent::Real(_)) => f.write_str("no attachment")?,
+            Some(ProbeContent::Nothing) => f.write_str("no attachment, in made-up turns")?,
             Some(_) if count > 1 => write!(f, "{count} test files")?,
-            Some(ProbeContent::TestPdf) => f.write_str("a test PDF")?,
+            Some(ProbeContent::TestFile(kind)) => write!(f, "a test {}", kind.noun())?,
             Some(ProbeContent::TestImage(image)) => {
                 let animated = if image.animated { "animated " } else { "" };
                 write!(f, "a test image, {animated}{} {}", image.format.mime(), image.size)?;
@@ -133,27 +183,39 @@ impl Baseline {
         }
     }
 
-    fn image(self, sent: &Sent) -> TestImage {
+    pub fn image(self, sent: &Sent) -> TestImage {
         let has_detail = self != Self::Small && sent.attachments.iter().any(|attachment| attachment.detail.is_some());
         let size = Size::new(self.side(), self.side());
         TestImage { format: self.format(), size, animated: false, min_bytes: 0, detail: has_detail.then_some("high") }
     }
 }
 
-fn real_probe(versions: &[SentVersion], sent: &Sent) -> Probe {
+/// If there is a `stand_in`, it takes the place of each image that is not among `versions`.
+fn real_probe(versions: &[SentVersion], sent: &Sent, stand_in: Option<TestImage>) -> Probe {
+    let is_real = |attachment: &SentAttachment| versions.contains(&attachment.version());
+    let others = sent.attachments.iter().filter(|own| !is_real(own)).flat_map(|own| &own.images);
+    // Only one stand-in has its real size, which is enough to meet a limit on that.
+    let mut largest = others.map(|image| image.size).max_by_key(|size| size.pixels());
     let mut attachments = Vec::new();
     for (index, attachment) in sent.attachments.iter().enumerate() {
-        if versions.contains(&attachment.version()) {
-            let content = ProbeContent::Real(index);
-            attachments.push(ProbeAttachment { turn: attachment.turn, role: attachment.role, content });
+        let SentAttachment { turn, role, .. } = *attachment;
+        if is_real(attachment) {
+            attachments.push(ProbeAttachment { turn, role, content: ProbeContent::Real(index) });
+        } else if let Some(plain) = stand_in {
+            let detail = DETAIL_LEVELS.into_iter().find(|&level| attachment.detail.as_deref() == Some(level));
+            for image in &attachment.images {
+                let size = largest.take_if(|size| *size == image.size).unwrap_or(plain.size);
+                let format = if is_common(image.format) { image.format } else { plain.format };
+                attachments.push(test_attachment(turn, role, TestImage { format, size, detail, ..plain }));
+            }
         }
     }
-    // A probe with every attachment stands for the whole request, so it is as large as that.
-    let min_bytes = if attachments.len() == sent.attachments.len() { sent.bytes } else { 0 };
-    Probe { attachments, declares_tool: sent.has_tools, min_bytes }
+    // A probe that stands for the whole request is as large as that.
+    let is_whole = stand_in.is_some() || attachments.len() == sent.attachments.len();
+    Probe { attachments, declares_tool: sent.has_tools, min_bytes: if is_whole { sent.bytes } else { 0 } }
 }
 
-fn feature_probe(features: &[Feature], sent: &Sent, plain: TestImage) -> Probe {
+fn feature_probe(features: &[Feature], sent: &Sent, plain: TestImage, style: Style) -> Probe {
     let mut probe = Probe::default();
     // Each list holds the values that one property must take. Test image `n` gets the `n`th value of every list, so
     // that there are as few images as possible.
@@ -176,14 +238,19 @@ fn feature_probe(features: &[Feature], sent: &Sent, plain: TestImage) -> Probe {
             Feature::Detail(level) => details.push(level),
             Feature::Format(format) => files.push(TestImage { format, ..plain }),
             Feature::Animation => files.push(TestImage { format: Format::Gif, animated: true, ..plain }),
-            Feature::Pdf => {
-                probe.attachments.push(ProbeAttachment { turn: 0, role: Role::User, content: ProbeContent::TestPdf })
+            Feature::Kind(kind) => {
+                probe.attachments.push(ProbeAttachment {
+                    turn: 0,
+                    role: Role::User,
+                    content: ProbeContent::TestFile(kind),
+                });
             }
+            Feature::Link => {}
             Feature::Amount(Quantity::Count, amount) => count = amount as usize,
             Feature::Amount(Quantity::RequestBytes, amount) => probe.min_bytes = amount as usize,
             Feature::Amount(Quantity::ImageBytes, amount) => min_bytes = amount as usize,
             Feature::Amount(quantity, amount) => {
-                let size = test_size(quantity, amount, sent, plain.size);
+                let size = test_size(quantity, amount, sent, plain.size, style);
                 // An image that is as long as the strip makes the strip needless.
                 files.retain(|strip| quantity != Quantity::Pixels || strip.size.long() != size.long());
                 files.push(TestImage { size, ..plain });
@@ -209,15 +276,20 @@ fn feature_probe(features: &[Feature], sent: &Sent, plain: TestImage) -> Probe {
 }
 
 /// The size of a test image that has `amount` of a quantity of size, and as little of the others as possible.
-fn test_size(quantity: Quantity, amount: u64, sent: &Sent, plain: Size) -> Size {
+fn test_size(quantity: Quantity, amount: u64, sent: &Sent, plain: Size, style: Style) -> Size {
     let sizes = sent.images().map(|image| image.size);
     let (width, height) = match quantity {
         Quantity::ShortEdge => (amount, amount),
-        Quantity::LongEdge => (amount, (amount / STRIP_ASPECT).max(plain.height.into())),
+        Quantity::LongEdge => {
+            let aspect = if style.uses_strips && amount >= SHORTEST_STRIP { STRIP_ASPECT } else { SAFE_ASPECT };
+            (amount, amount.div_ceil(aspect).max(plain.height.into()))
+        }
         Quantity::Aspect => {
-            let thinnest = sizes.max_by_key(|size| size.long() / size.short().max(1)).unwrap_or(plain);
-            let short = u64::from(thinnest.long()).div_ceil(amount.max(1));
-            (thinnest.long().into(), short)
+            // The image is short, so that no limit on its length is met, and never thinner than the real one.
+            let thinnest = sizes.max_by_key(|size| size.long().div_ceil(size.short().max(1))).unwrap_or(plain);
+            let short = (SHORTEST_STRIP / amount.max(1)).clamp(u64::from(plain.height / 2), plain.height.into());
+            let short = short.min(thinnest.short().into());
+            (short.saturating_mul(amount), short)
         }
         _ => {
             let largest = sizes.max_by_key(|size| size.pixels()).unwrap_or(plain);

@@ -3,9 +3,10 @@
 use std::{cmp::Reverse, sync::LazyLock};
 
 use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::{Sent, envelope, feature::Quantity, sent::hash, stated::stated_limit};
-use crate::domain::digest::Digest;
+use super::{Sent, echo, envelope, feature::Quantity, stated::stated_limit};
+use crate::domain::{digest::Digest, json::Value};
 
 const MAX_PATHS: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 600;
@@ -59,15 +60,19 @@ pub struct Refusal {
     pub(super) is_temporary: bool,
     pub(super) is_hang_up: bool,
     is_about_context: bool,
-    /// Two refusals with one fingerprint differ at most in their numbers and ids.
-    pub(super) fingerprint: u64,
-    /// The places in the request that the text points at. The pipeline turns them into `named`.
+    pub(super) fingerprint: Fingerprint,
+    /// The places in the request that the text points at.
     pub paths: Vec<String>,
     /// The attachments that the text points at.
-    pub named: Vec<Digest>,
+    pub(super) named: Vec<Digest>,
     /// The text may quote the request, so it is neither logged nor stored.
     text: String,
 }
+
+/// Two refusals with one fingerprint have the same status, and differ at most in their numbers, their ids and what they
+/// quote of the request. This is a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -100,8 +105,32 @@ pub enum Hint {
 impl Refusal {
     /// Reads the body of an error response, or an error event.
     pub fn read(status: u16, body: &[u8]) -> Self {
-        let original_text = envelope::text(body);
-        let text = original_text.to_lowercase();
+        Self::of_text(status, envelope::text(body), &[])
+    }
+
+    /// Reads the error anew without the client's own text, and finds the attachments that it calls by name. A file named
+    /// `safety_manual.pdf` would otherwise pass for a content policy.
+    ///
+    /// `request` is the client's body, if that is still at hand.
+    pub fn relate_to(&mut self, sent: &Sent, model: &str, request: Option<Value<'_>>) {
+        let text = self.text.to_lowercase();
+        let names = sent.attachments.iter().filter_map(|own| Some((own.id, echo::of_name(&text, own.name.as_ref()?)?)));
+        let (named, mut echoes): (Vec<_>, Vec<_>) = names.unzip();
+        echoes.extend(echo::of_name(&text, model));
+        echoes.extend(request.into_iter().flat_map(|request| echo::of_request(&text, request)));
+        if !echoes.is_empty() {
+            echoes.sort_by_key(|echo| Reverse(echo.len()));
+            *self = Self::of_text(self.status, self.text.clone(), &echoes);
+        }
+        self.named = named;
+    }
+
+    pub(super) fn naming(self, named: Vec<Digest>) -> Self {
+        Self { named, ..self }
+    }
+
+    fn of_text(status: u16, original_text: String, echoes: &[String]) -> Self {
+        let text = echoes.iter().fold(original_text.to_lowercase(), |text, echo| text.replace(echo, " "));
         let paths = PATH.find_iter(&text).take(MAX_PATHS).map(|path| path.as_str().to_owned()).collect();
         let without_noise = NOISE.replace_all(&text, " ");
         // A path such as `messages.0.content.1.image` mentions an image, but its other words and numbers say nothing.
@@ -131,7 +160,7 @@ impl Refusal {
             is_hang_up: false,
             is_about_context: status != 429 && CONTEXT.is_match(&prose),
             is_temporary: matches!(status, 502..=504 | 529) || TEMPORARY.is_match(&prose),
-            fingerprint: hash((status, DIGITS.replace_all(&prose, ""))),
+            fingerprint: Fingerprint::of(status, &prose),
             paths,
             named: Vec::new(),
             text: original_text,
@@ -182,10 +211,12 @@ impl Refusal {
         }
         (!message.is_empty()).then_some(message)
     }
+}
 
-    /// Whether the text quotes this URL or file id.
-    pub fn quotes(&self, reference: &str) -> bool {
-        !reference.is_empty() && self.text.to_lowercase().contains(&reference.to_lowercase())
+impl Fingerprint {
+    fn of(status: u16, prose: &str) -> Self {
+        let letters: String = DIGITS.replace_all(prose, "").chars().filter(|own| own.is_alphabetic()).collect();
+        Self(Digest::of_parts(&[&status.to_le_bytes(), letters.as_bytes()]).handle().number() as u32)
     }
 }
 

@@ -9,8 +9,11 @@ use std::{
 
 use bytes::Bytes;
 
-use super::Refusal;
-use crate::domain::json::{ScannedJson, Value};
+use super::{Refusal, aws_events};
+use crate::domain::{
+    dialect::Dialect,
+    json::{ScannedJson, Value},
+};
 
 /// A stream's opening events repeat the request's instructions and tools, but never to this length.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -30,13 +33,17 @@ pub enum Reply {
     Unclear,
 }
 
-/// A sink for a response's body, which may be one JSON document, server-sent events or NDJSON.
+/// A sink for a response's body, which may be one JSON document, server-sent events, NDJSON or Amazon's frames.
+#[derive(Default)]
 pub struct ReplyReader {
     status: u16,
     /// The start of the body, for the case that it is one document.
     start: Vec<u8>,
+    /// The line or frame that has not ended yet.
     line: Vec<u8>,
     has_events: bool,
+    /// A line was not understood, so it may have been output.
+    has_unknown_lines: bool,
     /// The last `event:` line named an error, so the next `data:` line is one in whatever form.
     expects_error: bool,
     reply: Option<Reply>,
@@ -44,7 +51,12 @@ pub struct ReplyReader {
 
 impl ReplyReader {
     pub fn new(status: u16) -> Self {
-        Self { status, start: Vec::new(), line: Vec::new(), has_events: false, expects_error: false, reply: None }
+        Self { status, ..Self::default() }
+    }
+
+    /// Whether all that has been written is known to come before the model's output.
+    pub fn is_opening(&self) -> bool {
+        self.reply.is_none() && !self.has_unknown_lines
     }
 
     /// Concludes from what has been written, which may be a body that was cut short.
@@ -52,6 +64,7 @@ impl ReplyReader {
         match self.status {
             400.. => return Reply::Refused(Refusal::read(self.status, &self.start)),
             300.. => return Reply::Unclear,
+            _ if self.reply.is_some() || aws_events::starts_stream(&self.start) => self.has_events = true,
             _ => self.end_line(),
         }
         if let Some(reply) = self.reply.take() {
@@ -77,10 +90,47 @@ impl ReplyReader {
             Some(data) => line.slice_ref(data),
             // A line of NDJSON is a whole object. A line of a pretty-printed document is not.
             None if line.starts_with(b"{") && line.trim_ascii_end().ends_with(b"}") => line,
-            None => return,
+            None => {
+                let is_framing =
+                    ["event:", "id:", "retry:", ":"].iter().any(|start| line.starts_with(start.as_bytes()));
+                self.has_unknown_lines |= !is_framing && !line.trim_ascii().is_empty();
+                return;
+            }
         };
         self.has_events = true;
-        self.reply = if is_error { Some(Reply::of_error_event(json)) } else { Reply::of_event(json) };
+        match ScannedJson::scan(json.clone()) {
+            _ if is_error => self.reply = Some(Reply::of_error_event(json)),
+            Ok(event) => self.reply = Reply::of_scanned(event.root()),
+            Err(_) => self.has_unknown_lines = true,
+        }
+    }
+
+    fn add_lines(&mut self, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            if self.reply.is_some() {
+                break;
+            } else if self.line.len() + piece.len() > MAX_LINE_BYTES {
+                self.reply = Some(Reply::Answered);
+            } else {
+                self.line.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.end_line();
+                }
+            }
+        }
+    }
+
+    fn add_frames(&mut self, bytes: &[u8]) {
+        self.line.extend_from_slice(bytes);
+        let mut rest = &self.line[..];
+        while self.reply.is_none() {
+            match aws_events::whole_frame_len(&rest[..rest.len().min(MAX_LINE_BYTES)]) {
+                Some(len) => (self.reply, rest) = (aws_events::read_frame(&rest[..len]), &rest[len..]),
+                None if rest.len() >= MAX_LINE_BYTES => self.reply = Some(Reply::Answered),
+                None => break,
+            }
+        }
+        self.line.drain(..self.line.len() - rest.len());
     }
 
     fn keep_start(&mut self, bytes: &[u8], limit: usize) {
@@ -98,21 +148,12 @@ impl Write for ReplyReader {
             return if self.start.len() < MAX_ERROR_BYTES { Ok(bytes.len()) } else { seen_enough() };
         }
         self.keep_start(bytes, MAX_HIDDEN_ERROR_BYTES);
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            if self.line.len() + piece.len() > MAX_LINE_BYTES {
-                self.line.clear();
-                self.reply = Some(Reply::Answered);
-            } else if self.reply.is_none() {
-                self.line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    self.end_line();
-                }
-            }
-            if self.reply.is_some() {
-                return seen_enough();
-            }
+        if aws_events::starts_stream(&self.start) {
+            self.add_frames(bytes);
+        } else {
+            self.add_lines(bytes);
         }
-        Ok(bytes.len())
+        if self.reply.is_none() { Ok(bytes.len()) } else { seen_enough() }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -133,13 +174,20 @@ impl fmt::Display for Reply {
 impl Reply {
     /// Reads one event of a stream or a WebSocket, or a whole reply. It returns `None` if that shows nothing yet.
     pub fn of_event(json: Bytes) -> Option<Self> {
-        let json = ScannedJson::scan(json).ok()?;
+        Self::of_scanned(ScannedJson::scan(json).ok()?.root())
+    }
+
+    /// A gateway may send the events of another dialect than it was asked in, so those of all dialects are recognised.
+    fn of_scanned(json: Value<'_>) -> Option<Self> {
         // Gemini wraps its events in an array.
-        let event = json.root().items().next().unwrap_or(json.root());
-        if let Some(error) = error_in(event) {
-            return Some(Self::Refused(Refusal::read(status_of(event, error), error.raw())));
+        let event = json.items().next().unwrap_or(json);
+        let quirks = Dialect::ALL.map(Dialect::quirks);
+        match error_in(event) {
+            // Output has been paid for, and is never asked for again.
+            Some(_) if quirks.iter().any(|own| (own.has_output)(event)) => Some(Self::Answered),
+            Some(error) => Some(Self::Refused(Refusal::read(status_of(event, error), error.raw()))),
+            None => (!quirks.iter().any(|own| (own.opens_stream)(event))).then_some(Self::Answered),
         }
-        (!comes_before_output(event)).then_some(Self::Answered)
     }
 
     /// Reads an event that the stream itself has marked as an error.
@@ -153,7 +201,7 @@ impl Reply {
 fn error_in(event: Value<'_>) -> Option<Value<'_>> {
     // Responses and Code Assist put the reply under `response`.
     let reply = event.get("response").filter(|response| response.is_object()).unwrap_or(event);
-    let error = reply.get("error").filter(|error| has_content(*error));
+    let error = reply.get("error").filter(|error| error.has_content());
     // Gemini reports a blocked prompt with a good status and no error.
     let block = reply.get("promptFeedback").filter(|feedback| feedback.get("blockReason").is_some());
     // vLLM sends `{"object":"error"}`, with nothing around it (gpustack/gpustack#315).
@@ -163,7 +211,7 @@ fn error_in(event: Value<'_>) -> Option<Value<'_>> {
     // MiniMax adds `base_resp` to every reply, with a code of 0 for an answer.
     let base = event.get("base_resp").filter(|base| base.get("status_code").is_some_and(|code| code.raw() != b"0"));
     // OpenRouter can put a provider's error into the choice.
-    let in_choice = || event.get("choices")?.items().next()?.get("error").filter(|error| has_content(*error));
+    let in_choice = || event.get("choices")?.items().next()?.get("error").filter(|error| error.has_content());
     error.or(block).or(base).or_else(in_choice).or((is_error || is_failure).then_some(event))
 }
 
@@ -178,32 +226,6 @@ fn status_of(event: Value<'_>, error: Value<'_>) -> u16 {
     let by_name = if is_named(&["server_error", "api_error", "overloaded_error"]) { 500 } else { 400 };
     // Some providers put a code of their own where others put the status.
     numbers.into_iter().find(|status| (400..600).contains(status)).unwrap_or(by_name)
-}
-
-fn comes_before_output(event: Value<'_>) -> bool {
-    // A Chat stream opens with a chunk that has only the role, or on Azure with one that has no choices.
-    if let Some(choices) = event.get("choices").filter(|choices| choices.is_array()) {
-        let is_opening = |choice: Value<'_>| {
-            let only_role =
-                |delta: Value<'_>| delta.members().all(|(key, value)| key.is("role") || !has_content(value));
-            choice.get("delta").is_some_and(only_role) && !choice.get("finish_reason").is_some_and(has_content)
-        };
-        return choices.items().all(is_opening);
-    }
-    // Gemini's Interactions names its events in a field of its own.
-    if matches!(&*event.text_of("event_type"), "interaction.created" | "interaction.status_update") {
-        return true;
-    }
-    match &*event.text_of("type") {
-        "response.created" | "response.in_progress" | "response.queued" | "response.metadata" => true,
-        "message_start" | "ping" | "keepalive" => true,
-        // Backends send events of their own at any time, such as `codex.rate_limits`.
-        kind => kind.contains('.') && !kind.starts_with("response."),
-    }
-}
-
-fn has_content(value: Value<'_>) -> bool {
-    !matches!(value.raw(), b"null" | b"false" | b"\"\"" | b"{}" | b"[]")
 }
 
 #[cfg(test)]

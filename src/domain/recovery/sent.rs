@@ -2,10 +2,12 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
+use super::feature::features;
 use crate::domain::{
     attachment::{AttachmentKind, Format, Size},
     dialect::{Dialect, Role},
     digest::Digest,
+    provider::Finding,
 };
 
 #[derive(Clone, Debug)]
@@ -24,6 +26,10 @@ pub struct Sent {
 pub struct SentAttachment {
     /// The digest of the client's file or link, which stays the same however pixgate encodes the file.
     pub id: Digest,
+    /// The id of the client's attachment. It differs from `id` for the image of a document's page.
+    pub source: Digest,
+    /// The URL, file id or file name by which an error may refer to it.
+    pub name: Option<String>,
     pub kind: AttachmentKind,
     /// The index of its message.
     pub turn: usize,
@@ -57,9 +63,24 @@ impl Sent {
         SentVersion(hash(self.attachments.iter().map(SentAttachment::version).collect::<Vec<_>>()))
     }
 
-    /// Whether pixgate has replaced every attachment of a Chat request with text, which leaves lists of text parts.
+    /// Whether the request has what `finding` is there to avoid.
+    pub(super) fn breaks(&self, finding: &Finding) -> bool {
+        match finding {
+            Finding::Workaround(id, _) => self.attachments.iter().any(|attachment| attachment.id == *id),
+            Finding::NoContentLists => self.dialect.quirks().join_text_parts.is_some(),
+            _ => features(self).iter().any(|feature| feature.breaks(finding, self.dialect)),
+        }
+    }
+
+    /// Whether pixgate has replaced every attachment with text, which leaves lists of text parts that it could join.
     pub(super) fn has_only_text_parts(&self) -> bool {
-        self.dialect == Dialect::Chat && self.attachments.is_empty() && self.first_edited_turn.is_some()
+        self.breaks(&Finding::NoContentLists) && self.attachments.is_empty() && self.first_edited_turn.is_some()
+    }
+
+    /// The roles other than the user's in whose content an attachment stands.
+    pub(super) fn other_roles(&self) -> impl Iterator<Item = Role> {
+        let is_used = |role: &Role| self.attachments.iter().any(|attachment| attachment.role == *role);
+        [Role::System, Role::Model, Role::Tool].into_iter().filter(is_used)
     }
 
     /// The attachments that are images, inline or by link.
@@ -78,10 +99,26 @@ impl Sent {
     }
 }
 
+impl SentVersion {
+    /// The version with a change outside the attachments.
+    pub(super) fn and(self, change: impl Hash) -> Self {
+        Self(hash((self, change)))
+    }
+}
+
 impl SentAttachment {
     pub(super) fn version(&self) -> SentVersion {
         let encoding = self.images.first().map(|image| (image.format, image.size.width, image.size.height));
-        SentVersion(hash((self.id, self.kind, self.role, &self.detail, self.is_link, self.bytes, encoding)))
+        SentVersion(hash((
+            self.id,
+            self.kind,
+            self.images.len(),
+            self.role,
+            &self.detail,
+            self.is_link,
+            self.bytes,
+            encoding,
+        )))
     }
 
     /// How many parts of the request it takes.
@@ -91,6 +128,6 @@ impl SentAttachment {
 }
 
 /// A hash that is compared only within this process.
-pub(super) fn hash(value: impl Hash) -> u64 {
+fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

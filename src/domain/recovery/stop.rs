@@ -20,6 +20,15 @@ pub enum StopReason {
     Deferred,
 }
 
+/// Which reply the client gets when recovery gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientGets {
+    /// No change helped, so the client learns what was wrong with its own request.
+    FirstReply,
+    /// The client can act on it, as on a rate limit, an outage or a full context.
+    LastReply,
+}
+
 impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -19,13 +19,17 @@ use crate::{
 };
 
 /// One thing that is known of a model.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct ModelRow {
     model: String,
     upstream: String,
     known: String,
-    /// When a lesson expires, in seconds since 1970.
+    /// To whom it applies.
+    owner: Option<String>,
+    /// When a lesson stops applying unasked, in seconds since 1970.
     expires: Option<u64>,
+    /// Whether the next request after that time checks the lesson.
+    checked_again: bool,
     /// The id by which a lesson can be forgotten.
     id: Option<Digest>,
     /// What showed a lesson.
@@ -64,7 +68,7 @@ impl Admin {
     pub(super) async fn forget_lesson(&self, path: &str) -> Response<Body> {
         let forget = async {
             let mut lessons = self.services.lessons.all().await?;
-            lessons.retain(|lesson| path.strip_prefix("/models/") == Some(&lesson.id().to_string()));
+            lessons.retain(|(id, _)| path.strip_prefix("/models/") == Some(&id.to_string()));
             self.services.lessons.forget(&lessons).await
         };
         match forget.await {
@@ -99,24 +103,29 @@ impl Admin {
 
     async fn model_rows(&self) -> io::Result<Vec<ModelRow>> {
         let mut rows = Vec::new();
-        for lesson in self.services.lessons.all().await? {
-            let id = Some(lesson.id());
-            let ModelKey { upstream, model } = lesson.model;
-            let known = lesson.content.to_string();
+        for (id, lesson) in self.services.lessons.all().await? {
             rows.push(ModelRow {
-                model,
-                upstream,
-                known,
-                expires: Some(lesson.expires),
-                id,
-                evidence: lesson.evidence,
+                model: lesson.model.model.clone(),
+                upstream: lesson.model.upstream.clone(),
+                known: lesson.finding.to_string(),
+                owner: Some(lesson.owner.to_string()),
+                expires: Some(lesson.until),
+                checked_again: lesson.is_checked_again(),
+                id: Some(id),
+                evidence: Some(lesson.evidence.clone()),
             });
         }
         for (_, info) in self.services.discovery.stored_model_infos().await? {
             let Some(sees) = info.sees else { continue };
             let ModelKey { upstream, model } = info.target;
             let known = VisionSupport { sees, source: KnownFrom::Upstream }.to_string();
-            rows.push(ModelRow { model, upstream, known, expires: None, id: None, evidence: None });
+            rows.push(ModelRow {
+                model,
+                upstream,
+                known,
+                owner: info.key.map(|key| key.to_string()),
+                ..ModelRow::default()
+            });
         }
         rows.sort_by(|one, other| (&one.model, &one.upstream).cmp(&(&other.model, &other.upstream)));
         Ok(rows)

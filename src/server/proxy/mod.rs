@@ -1,11 +1,11 @@
 //! The reverse proxy. It admits and routes each request, and hands it to `request` or to `websocket`.
 
 mod access;
-mod batch;
 mod body;
 mod chatgpt;
 mod connection;
 mod error;
+mod exchange;
 mod fail_open;
 mod headers;
 mod idle_timeout;
@@ -13,17 +13,11 @@ mod keys;
 mod listener;
 mod outbound;
 mod peer;
-mod recover;
 mod request;
 mod route;
-mod watch;
 mod websocket;
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use access::AccessSettings;
 use arc_swap::ArcSwap;
@@ -34,22 +28,19 @@ pub use route::{CODEX_PATH, Router};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    body::BodyReader, error::ProxyError, headers::RequestFlags, outbound::Outbound, peer::Peer, websocket::Fallbacks,
+    body::BodyReader, error::ProxyError, exchange::Recoveries, headers::RequestFlags, outbound::Outbound, peer::Peer,
+    websocket::Fallbacks,
 };
 use crate::{
-    domain::{
-        dialect::{Dialect, Endpoint, RecentCalls},
-        json::{ScannedJson, Value},
-        recovery::RecoveryMemory,
-    },
-    pipeline::{self, RequestContext, ScannedRequest, Settings},
+    domain::dialect::{Dialect, Endpoint},
+    pipeline::Settings,
     server::{
         admin,
-        admin::{Admin, Content, Recording},
+        admin::{Admin, Recording},
     },
     services::{
         Services,
-        http::{Body, Client, ClientPools, Credentials, locate},
+        http::{Body, Client, ClientPools, locate},
     },
 };
 
@@ -74,7 +65,7 @@ pub struct Proxy {
     pools: ClientPools,
     services: Arc<Services>,
     admin: Arc<Admin>,
-    recoveries: Mutex<RecoveryMemory>,
+    recoveries: Arc<Recoveries>,
     fallbacks: Fallbacks,
     workspaces: chatgpt::Workspaces,
     /// The value of the `Via` header by which this process recognises a request that has looped back to it.
@@ -104,7 +95,7 @@ impl Proxy {
             pools: ClientPools::new(services.client.clone()),
             admin: Admin::new(services.clone())?.into(),
             services,
-            recoveries: Mutex::default(),
+            recoveries: Arc::default(),
             fallbacks: Fallbacks::default(),
             workspaces: chatgpt::Workspaces::default(),
             via: format!("1.1 pixgate-{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?).try_into()?,
@@ -165,9 +156,7 @@ impl Proxy {
             Err(error) => Err(error),
         };
         match routed {
-            Ok(outbound) if outbound.head.headers.contains_key(header::UPGRADE) => {
-                self.upgrade(outbound, endpoint, flags).await
-            }
+            Ok(outbound) if outbound.is_upgrade() => self.upgrade(outbound, endpoint, flags).await,
             Ok(outbound) => {
                 let recording = self.start_recording(&outbound);
                 recording.update(|record| record.calls_model = calls_model);
@@ -213,47 +202,5 @@ impl Proxy {
 
     fn start_recording(&self, outbound: &Outbound) -> Recording {
         Recording::start(&self.admin, Some(&outbound.upstream), headers::secrets(&outbound.head))
-    }
-
-    /// Finds the attachments in an HTTP body or a WebSocket message, and takes the request's snapshot of the settings.
-    async fn scan<'a>(
-        &self,
-        outbound: &Outbound,
-        endpoint: &Endpoint,
-        flags: RequestFlags,
-        json: &'a ScannedJson,
-        recent_calls: RecentCalls,
-        recording: &Recording,
-    ) -> Option<ScannedRequest<'a>> {
-        let context = || self.request_context(outbound, endpoint, flags, recent_calls);
-        let scanned = pipeline::scan(&self.services, endpoint.dialect, json, context).await;
-        let model = pipeline::model_name(json.root().get("model").and_then(Value::text).as_deref(), endpoint);
-        let content = match scanned {
-            Some(_) => Content::Attachments,
-            None if self.settings.load().policy.is_enabled_for(&model) => Content::NoAttachments,
-            None => Content::Disabled,
-        };
-        recording.update(|record| {
-            record.model = Some(model);
-            record.content = content;
-        });
-        scanned
-    }
-
-    fn request_context(
-        &self,
-        outbound: &Outbound,
-        endpoint: &Endpoint,
-        flags: RequestFlags,
-        recent_calls: RecentCalls,
-    ) -> RequestContext {
-        RequestContext {
-            settings: self.settings.load_full(),
-            credentials: Credentials::of_client(outbound.upstream.clone(), endpoint.dialect, &outbound.head),
-            endpoint: endpoint.clone(),
-            subagent: flags.subagent,
-            whole_history: !outbound.head.headers.contains_key(header::UPGRADE),
-            recent_calls,
-        }
     }
 }

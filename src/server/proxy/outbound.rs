@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use http::{Request, Response, StatusCode, Version, request::Parts};
+use http::{Request, Response, StatusCode, Version, header, request::Parts};
 use hyper::body::Incoming;
 
 use super::{error::ProxyError, headers};
@@ -21,6 +21,10 @@ pub struct Outbound {
 }
 
 impl Outbound {
+    pub fn is_upgrade(&self) -> bool {
+        self.head.headers.contains_key(header::UPGRADE)
+    }
+
     /// Sends the head as it is, with the client's own body.
     pub async fn send_unedited(mut self, body: Body) -> Result<Response<Incoming>, ProxyError> {
         let head = mem::replace(&mut self.head, Request::new(()).into_parts().0);

@@ -1,37 +1,33 @@
-//! One HTTP request, from its body to its response.
+//! The HTTP side of a request: reading its body, sending it, and passing on the response.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{mem, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use hyper::body::{Body as _, Incoming};
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::{
     Outbound, Proxy,
     body::Received,
     error::ProxyError,
+    exchange::{Call, Exchange, Outgoing, Transport},
     fail_open::unless_it_panics,
     headers::{self, RequestFlags},
     idle_timeout::IdleTimeout,
-    recover::RecoverableRequest,
-    watch::watch,
 };
 use crate::{
     domain::{
         dialect::{DROP_BLOCK_BETA, Endpoint, RecentCalls},
         json::ScannedJson,
         provider::Upstream,
-        recovery::{Class, Refusal, Reply},
+        recovery::{Refusal, Reply},
     },
-    pipeline::Rewritten,
     server::admin::{Content, Recording},
     services::{
         http::{Body, encoding::ContentEncoding},
-        models::read_reply,
+        models::HeldResponse,
     },
     util::log_once,
 };
@@ -45,7 +41,16 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A response that is no stream and at most this long is read before it is passed on, since it may hide an error.
 const SHORT_RESPONSE_BYTES: u64 = 16 << 10;
 
-type Forwarded = Result<Response<Body>, ProxyError>;
+/// The opening events of a stream are held back for at most this long, since a refusal may follow them.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
+
+const STREAM_TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream"];
+
+struct Http<'a> {
+    outbound: &'a Outbound,
+    /// The body as it came, which may be compressed.
+    received: Bytes,
+}
 
 impl Proxy {
     pub(super) async fn forward(
@@ -95,35 +100,20 @@ impl Proxy {
         flags: RequestFlags,
         body: Incoming,
         recording: &Recording,
-    ) -> Forwarded {
+    ) -> Result<Response<Body>, ProxyError> {
         let received = self.body_reader.read(body, flags.awaits_continue).await?;
-        let began = Instant::now();
-        recording.update(|record| {
-            record.bytes = received.bytes.len();
-            // The scan corrects this if the body can be read.
-            record.content = Content::Unreadable;
-        });
-        let panics = &self.services.panics;
-        let parsed = unless_it_panics(panics, self.parse(&outbound, &received)).await.unwrap_or(Ok(None))?;
-        if let Some(json) = &parsed
-            && endpoint.dialect.batched_requests(json.root()).next().is_some()
-        {
-            return Box::pin(self.send_batch(&outbound, &endpoint, flags, json, &received.bytes, recording)).await;
-        }
-        if let Some(json) = parsed {
-            let scan = self.scan(&outbound, &endpoint, flags, &json, RecentCalls::default(), recording);
-            // The futures are boxed, so that requests without attachments do not carry their state around.
-            if let Some(request) = unless_it_panics(panics, scan).await.flatten()
-                && let Some(recoverable) =
-                    unless_it_panics(panics, Box::pin(RecoverableRequest::start(self, &outbound, &request, recording)))
-                        .await
-            {
-                recording.update(|record| record.added = began.elapsed());
-                return Box::pin(self.send_with_recovery(&outbound, recoverable, &received.bytes, recording)).await;
-            }
-        }
-        recording.update(|record| record.added = began.elapsed());
-        Ok(relay(outbound.send_unedited(received.bytes.into()).await?, recording))
+        let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
+        let json =
+            unless_it_panics(&self.services.panics, self.parse(&outbound, &received)).await.unwrap_or(Ok(None))?;
+        let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default() };
+        let (response, reply) =
+            exchange.run(&call, json, &mut Http { outbound: &outbound, received: received.bytes }).await;
+
+        let response = response?;
+        recording.update(|record| record.status = Some(response.head.status.as_u16()));
+        let Some(reply) = reply else { return Ok(response.watch(|reply| _ = exchange.finish(reply))) };
+        recording.finish(&reply);
+        Ok(response.release())
     }
 
     /// Returns `None` for a body that cannot be read, which is left to the provider.
@@ -142,53 +132,43 @@ impl Proxy {
         warn!("{}: a request's body goes out uninspected, because {reason}", outbound.upstream.name);
         Ok(None)
     }
+}
 
-    /// Sends a request that has attachments, and sends it again, changed, for as long as recovery asks for that.
-    async fn send_with_recovery(
-        self: &Arc<Self>,
-        outbound: &Outbound,
-        mut recoverable: RecoverableRequest<'_>,
-        received: &Bytes,
-        recording: &Recording,
-    ) -> Forwarded {
-        let mut first_refusal = None;
-        loop {
-            let report = recoverable.record_report();
-            let (reply, forwarded) = match outbound.send(upstream_request(outbound, &recoverable, received)).await {
-                Ok(response) if !is_read_first(&response) => {
-                    recording.update(|record| record.status = Some(response.status().as_u16()));
-                    let RecoverableRequest { tracker, rewritten: Rewritten { sent, .. }, .. } = recoverable;
-                    return Ok(watch(response, move |reply| _ = tracker.finish(reply, &sent)));
-                }
-                Ok(response) => {
-                    let (reply, response) = read_reply(response, (Instant::now() + ERROR_BODY_TIMEOUT).into()).await;
-                    (reply, Ok(response))
-                }
-                Err(error) if error.is_hang_up() => (Reply::Refused(Refusal::hang_up()), Err(error)),
-                Err(error) => (Reply::Unclear, Err(error)),
-            };
-            let should_retry = unless_it_panics(&self.services.panics, recoverable.should_retry_after(reply.clone()))
-                .await
-                == Some(true);
+impl Transport for Http<'_> {
+    type Response = Result<HeldResponse, ProxyError>;
 
-            // If no change helps, the client gets the refusal of its own request. But a rate limit or an outage on a
-            // retry is passed on, so that the client tries again.
-            let is_refusal =
-                matches!(&reply, Reply::Refused(refusal) if !matches!(refusal.class, Class::Unrelated | Class::Failed));
-            let (reply, forwarded, report) = match first_refusal.take() {
-                Some(first) if is_refusal => first,
-                _ => (reply, forwarded, report),
-            };
-            if should_retry {
-                first_refusal = Some((reply, forwarded, report));
-                continue;
-            }
-            recording.update(|record| record.report = Some(report));
-            let response = forwarded?;
-            recording.update(|record| record.status = Some(response.status().as_u16()));
-            recording.finish(&reply);
-            return Ok(response);
+    async fn send(&mut self, outgoing: Outgoing) -> (Self::Response, Option<Reply>) {
+        let received = if outgoing.may_be_resent { self.received.clone() } else { mem::take(&mut self.received) };
+        let mut request = match outgoing.body {
+            Some(edited) => self.outbound.with_body(edited),
+            None => Request::from_parts(self.outbound.head.clone(), received.into()),
+        };
+        if outgoing.drops_bound_thinking {
+            headers::add_token(request.headers_mut(), "anthropic-beta", DROP_BLOCK_BETA);
         }
+        let mut response = self.outbound.send(request).await.map(HeldResponse::new);
+        let reply = match &mut response {
+            _ if !outgoing.may_be_resent => None,
+            Ok(response) => early_reply(response).await,
+            Err(error) if error.is_hang_up() => Some(Reply::Refused(Refusal::hang_up())),
+            Err(_) => Some(Reply::Unclear),
+        };
+        (response, reply)
+    }
+}
+
+/// Reads as much of a response as can be read without delaying any output.
+async fn early_reply(response: &mut HeldResponse) -> Option<Reply> {
+    // The Codex backend streams without a content type.
+    let is_stream = (response.head.headers.get(header::CONTENT_TYPE))
+        .is_none_or(|media_type| STREAM_TYPES.iter().any(|own| media_type.as_bytes().starts_with(own.as_bytes())));
+    let is_short = response.length().is_some_and(|length| length <= SHORT_RESPONSE_BYTES);
+    if !response.head.status.is_success() || (is_short && !is_stream) {
+        Some(response.read_reply(Instant::now() + ERROR_BODY_TIMEOUT).await)
+    } else if is_stream {
+        response.read_opening(Instant::now() + OPENING_TIMEOUT).await
+    } else {
+        None
     }
 }
 
@@ -227,30 +207,7 @@ pub(super) fn relay(response: Response<Incoming>, recording: &Recording) -> Resp
         return response.map(Body::Relayed);
     }
     let recording = recording.clone();
-    watch(response, move |reply| recording.finish(&reply))
-}
-
-/// Whether the response is an error, or so short that waiting for its body delays nothing.
-fn is_read_first(response: &Response<Incoming>) -> bool {
-    let is_stream = response.headers().get(header::CONTENT_TYPE).is_none_or(|media_type| {
-        ["text/event-stream", "application/x-ndjson"]
-            .iter()
-            .any(|own| media_type.as_bytes().starts_with(own.as_bytes()))
-    });
-    let is_short = response.body().size_hint().exact().is_some_and(|len| len <= SHORT_RESPONSE_BYTES);
-    !response.status().is_success() || (is_short && !is_stream)
-}
-
-/// A body that needs no edit goes out as it came, compressed or not.
-fn upstream_request(outbound: &Outbound, recoverable: &RecoverableRequest<'_>, received: &Bytes) -> Request<Body> {
-    let Some(edited) = recoverable.rewritten.body.clone() else {
-        return Request::from_parts(outbound.head.clone(), received.clone().into());
-    };
-    let mut request = outbound.with_body(edited);
-    if recoverable.lesson.drop_bound_thinking {
-        headers::add_token(request.headers_mut(), "anthropic-beta", DROP_BLOCK_BETA);
-    }
-    request
+    HeldResponse::new(response).watch(move |reply| recording.finish(&reply))
 }
 
 /// A client shows these errors too, but it cannot tell where its request went.

@@ -7,6 +7,7 @@ mod early_response;
 pub mod encoding;
 mod fetch;
 mod keep_alive;
+mod key_id;
 mod locate;
 mod pools;
 mod roots;

@@ -1,55 +1,38 @@
-//! Keeps findings in the store, each under its own key, so that recoveries side by side never overwrite each other.
+//! Keeps lessons in the store, each under its own key, so that recoveries side by side never overwrite each other.
 //!
-//! A request needs all of its model's findings, and listing the store for every request would be slow. So each process
+//! A request needs all of its model's lessons, and listing the store for every request would be slow. So each process
 //! keeps a copy of the list, and reads it again when the value under [`change_marker`] has changed.
 
 use std::{
-    fmt, io,
+    collections::HashMap,
+    io,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
-use super::{expiry_after, unix_now};
+use super::unix_now;
 use crate::{
     domain::{
         digest::Digest,
-        provider::{Finding, Lesson, ModelKey, ProvenFinding},
+        provider::{ModelKey, ProvenFinding, Scope},
+        recovery::{Knowledge, LessonChanges, StoredLesson},
     },
-    services::store::{Key, Namespace, Store},
+    services::store::{Key, Namespace, Store, earlier},
     util::sync::lock,
 };
-
-/// Providers change their limits, and models gain vision under their old names.
-const LESSON_LASTS: Duration = Duration::from_secs(7 * 86_400);
 
 /// A store that could not be listed is tried again after this long.
 const RETRY_LISTING_AFTER: Duration = Duration::from_secs(5);
 
 const MAX_UNSAVED: usize = 4096;
 
-/// This is a stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredLesson {
-    #[serde(rename = "target")]
-    pub model: ModelKey,
-    /// The time at which it expires, in seconds since 1970.
-    pub expires: u64,
-    #[serde(flatten)]
-    pub content: LessonContent,
-    #[serde(default)]
-    pub evidence: Option<String>,
-}
+/// A lesson, with the id of the stored value that holds it.
+pub type ListedLesson = (Digest, Arc<StoredLesson>);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LessonContent {
-    Finding(Finding),
-    /// Release 0.1.0 stored everything about a model as one value, without evidence.
-    Lesson(Box<Lesson>),
-}
+/// What to store under an id. `None` removes the value.
+type Change = (Digest, Option<Arc<StoredLesson>>);
 
 #[derive(Clone)]
 pub struct Lessons {
@@ -61,13 +44,13 @@ pub struct Lessons {
 
 #[derive(Default)]
 struct LocalCopy {
-    listed: Vec<StoredLesson>,
+    listed: Vec<ListedLesson>,
     /// The change marker's value when `listed` was read. The outer `None` means that it never was.
     marker: Option<Option<Bytes>>,
     clears_seen: u64,
     failed_at: Option<Instant>,
-    /// The findings that the store has not taken, so far or at all. They hold in this process all the same.
-    unsaved: Vec<StoredLesson>,
+    /// The changes that the store has not taken, so far or at all. They hold in this process all the same.
+    unsaved: HashMap<Digest, Option<Arc<StoredLesson>>>,
 }
 
 impl Lessons {
@@ -75,70 +58,66 @@ impl Lessons {
         Self { store, copy: Arc::default(), listing: Arc::default() }
     }
 
-    /// The sum of the model's findings, which is an empty lesson if it has none.
-    pub async fn about(&self, model: &ModelKey) -> Lesson {
+    pub async fn about(&self, scope: Scope) -> Knowledge {
         self.refresh().await;
         let copy = lock(&self.copy);
-        let now = unix_now();
-        let mut lesson = Lesson::default();
-        for stored in copy.listed.iter().chain(&copy.unsaved).filter(|own| own.model == *model && own.expires > now) {
-            match &stored.content {
-                LessonContent::Lesson(whole) => lesson = Lesson::clone(whole),
-                LessonContent::Finding(finding) => finding.apply_to(&mut lesson),
-            }
-        }
-        lesson
+        let lessons = copy.with_unsaved(&copy.listed).filter(|(_, lesson)| lesson.model == scope.model);
+        let lessons = lessons.map(|(_, lesson)| lesson.clone()).collect();
+        Knowledge::new(scope, lessons, unix_now())
     }
 
-    /// This process goes by the findings at once. The future completes when other processes can.
-    pub fn save(&self, model: &ModelKey, learned: Vec<ProvenFinding>) -> impl Future<Output = io::Result<()>> + use<> {
-        let stored = |ProvenFinding { finding, evidence }| StoredLesson {
-            model: model.clone(),
-            expires: expiry_after(LESSON_LASTS),
-            content: LessonContent::Finding(finding),
-            evidence: Some(evidence),
-        };
-        let new: Vec<_> = learned.into_iter().map(stored).collect();
-        let mut copy = lock(&self.copy);
-        copy.unsaved.extend(new.iter().cloned());
-        let excess = copy.unsaved.len().saturating_sub(MAX_UNSAVED);
-        copy.unsaved.drain(..excess);
-
-        let lessons = self.clone();
-        async move {
-            for stored in &new {
-                lessons.store.set(stored.key(), Some(serde_json::to_vec(stored)?.into())).await?;
-            }
-            lessons.mark_changed().await?;
-            // The next request lists the store again, and so finds them there.
-            lock(&lessons.copy).unsaved.retain(|unsaved| !new.contains(unsaved));
-            Ok(())
-        }
+    /// This process goes by the changes at once. The future completes when other processes can.
+    pub fn apply(&self, changes: LessonChanges) -> impl Future<Output = io::Result<()>> + use<> {
+        let disproved = changes.disproved.iter().map(|lesson| (lesson_id(lesson), None));
+        let learned = changes.learned.into_iter().map(|lesson| (lesson_id(&lesson), Some(lesson.into())));
+        self.change(disproved.chain(learned).collect())
     }
 
-    /// Every lesson that has not expired, by model.
-    pub async fn all(&self) -> io::Result<Vec<StoredLesson>> {
+    /// Stores what the doctor found, for every key.
+    pub async fn save(&self, model: &ModelKey, found: Vec<ProvenFinding>) -> io::Result<()> {
+        let learned =
+            found.into_iter().map(|found| StoredLesson::of_doctor(model.clone(), found, unix_now())).collect();
+        self.apply(LessonChanges { learned, disproved: Vec::new() }).await
+    }
+
+    /// Every lesson that is still of use, by model and then by age.
+    pub async fn all(&self) -> io::Result<Vec<ListedLesson>> {
         let listed = self.list().await;
-        let mut all = lock(&self.copy).unsaved.clone();
-        if all.is_empty() || listed.is_ok() {
-            all.extend(listed?);
-        }
-        all.retain(|stored| stored.expires > unix_now());
-        all.sort_by(|one, other| one.model.model.cmp(&other.model.model));
+        let copy = lock(&self.copy);
+        let listed = if copy.unsaved.is_empty() { listed? } else { listed.unwrap_or_default() };
+        let of_use = copy.with_unsaved(&listed).filter(|(_, lesson)| lesson.is_of_use(unix_now()));
+        let mut all: Vec<_> = of_use.map(|(id, lesson)| (id, lesson.clone())).collect();
+        all.sort_by_cached_key(|(id, lesson)| (lesson.model.model.clone(), lesson.since, *id));
         Ok(all)
     }
 
-    pub async fn forget(&self, lessons: &[StoredLesson]) -> io::Result<()> {
-        lock(&self.copy).unsaved.retain(|unsaved| !lessons.contains(unsaved));
-        for stored in lessons {
-            self.store.set(stored.key(), None).await?;
-        }
-        if lessons.is_empty() { Ok(()) } else { self.mark_changed().await }
+    pub async fn forget(&self, lessons: &[ListedLesson]) -> io::Result<()> {
+        self.change(lessons.iter().map(|(id, _)| (*id, None)).collect()).await
     }
 
-    async fn mark_changed(&self) -> io::Result<()> {
-        let random = getrandom::u64().map_err(io::Error::other)?;
-        self.store.set(change_marker(), Some(random.to_string().into())).await
+    fn change(&self, changes: Vec<Change>) -> impl Future<Output = io::Result<()>> + use<> {
+        let mut copy = lock(&self.copy);
+        if copy.unsaved.len() >= MAX_UNSAVED {
+            copy.unsaved.clear();
+        }
+        copy.unsaved.extend(changes.iter().cloned());
+
+        let lessons = self.clone();
+        async move {
+            if changes.is_empty() {
+                return Ok(());
+            }
+            for (id, lesson) in &changes {
+                let value = lesson.as_ref().map(serde_json::to_vec).transpose()?;
+                lessons.store.set(Namespace::Lessons.key(*id), value.map(Bytes::from)).await?;
+            }
+            let random = getrandom::u64().map_err(io::Error::other)?;
+            lessons.store.set(change_marker(), Some(random.to_string().into())).await?;
+            // A request may be in the middle of an older listing, so the changes stay until the copy has them.
+            lessons.refresh().await;
+            lock(&lessons.copy).unsaved.retain(|id, lesson| !changes.contains(&(*id, lesson.clone())));
+            Ok(())
+        }
     }
 
     async fn refresh(&self) {
@@ -160,14 +139,21 @@ impl Lessons {
         }
     }
 
-    /// What the store holds, in the order in which it is applied: a whole lesson first, then findings, oldest first.
-    async fn list(&self) -> io::Result<Vec<StoredLesson>> {
-        let values = self.store.list(Namespace::Lessons).await?;
-        let mut listed: Vec<StoredLesson> =
-            values.iter().filter_map(|(_, value)| serde_json::from_slice(value).ok()).collect();
-        listed.sort_by_key(|stored| (matches!(stored.content, LessonContent::Finding(_)), stored.expires));
+    async fn list(&self) -> io::Result<Vec<ListedLesson>> {
+        let mut listed = Vec::new();
+        for (key, value) in self.store.list(Namespace::Lessons).await? {
+            let lessons = serde_json::from_slice(&value).ok().map(|lesson: StoredLesson| vec![lesson]);
+            let lessons = lessons.or_else(|| earlier::lessons::read(&value)).unwrap_or_default();
+            listed.extend(lessons.into_iter().map(|lesson| (key.digest, lesson.into())));
+        }
         Ok(listed)
     }
+}
+
+/// A lesson replaces its owner's earlier one on the same subject. The id is made of stored formats, never of wording.
+pub fn lesson_id(lesson: &StoredLesson) -> Digest {
+    let subject = serde_json::to_vec(&(lesson.owner, lesson.finding.subject())).unwrap_or_default();
+    Digest::of_parts(&[lesson.model.digest().as_bytes(), &subject])
 }
 
 /// Whoever changes a lesson writes a new random value under this key.
@@ -176,7 +162,13 @@ fn change_marker() -> Key {
 }
 
 impl LocalCopy {
-    /// Release 0.1.0 wrote no change marker, so the marker alone does not show that its lessons were cleared.
+    fn with_unsaved<'a>(&'a self, listed: &'a [ListedLesson]) -> impl Iterator<Item = (Digest, &'a Arc<StoredLesson>)> {
+        let unchanged =
+            listed.iter().filter(|(id, _)| !self.unsaved.contains_key(id)).map(|(id, lesson)| (*id, lesson));
+        unchanged.chain(self.unsaved.iter().filter_map(|(id, lesson)| Some((*id, lesson.as_ref()?))))
+    }
+
+    /// A store may have lessons and no change marker, so the marker alone does not show that they were cleared.
     fn forget_if_cleared(&mut self, clears_seen: u64) {
         if self.clears_seen != clears_seen {
             self.clears_seen = clears_seen;
@@ -189,66 +181,16 @@ impl LocalCopy {
     }
 }
 
-impl StoredLesson {
-    pub fn id(&self) -> Digest {
-        match &self.content {
-            LessonContent::Finding(finding) => finding_id(&self.model, finding),
-            LessonContent::Lesson(_) => self.model.digest(),
-        }
-    }
-
-    fn key(&self) -> Key {
-        Namespace::Lessons.key(self.id())
-    }
-}
-
-pub fn finding_id(model: &ModelKey, finding: &Finding) -> Digest {
-    Digest::of_parts(&[model.digest().as_bytes(), finding.subject().as_bytes()])
-}
-
-impl fmt::Display for LessonContent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Finding(finding) => finding.fmt(f),
-            Self::Lesson(lesson) => lesson.fmt(f),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        domain::provider::Limit,
-        services::store::{Location, Quotas, Retention},
-    };
 
-    #[tokio::test]
-    async fn findings_add_to_a_lesson_of_the_first_release_and_each_expires_alone() {
-        let retention = Retention { quotas: Quotas::default(), keep_originals: Duration::ZERO };
-        let store = Store::new(&Location::Memory, retention).unwrap();
-        let model = ModelKey { upstream: "u".to_owned(), model: "m".to_owned() };
-        let expires = expiry_after(LESSON_LASTS);
-        let target = r#""target":{"upstream":"u","model":"m"}"#;
-        for (key, value) in [
-            (
-                model.digest(),
-                format!(r#"{{{target},"expires":{expires},"lesson":{{"limits":{{"max_edge":900,"max_images":9}}}}}}"#),
-            ),
-            (Digest::of(b"a"), format!(r#"{{{target},"expires":{expires},"finding":{{"limit":["min_edge",8]}}}}"#)),
-            (Digest::of(b"b"), format!(r#"{{{target},"expires":1,"finding":{{"sees":false}}}}"#)),
-        ] {
-            store.set(Namespace::Lessons.key(key), Some(value.into())).await.unwrap();
-        }
-        let [ours, theirs] = [(); 2].map(|()| Lessons::new(store.clone()));
-        assert_eq!(theirs.about(&model).await.limits.max_images, Some(9));
-
-        let learned = ProvenFinding { finding: Finding::Limit(Limit::MaxImages, 4), evidence: String::new() };
-        ours.save(&model, vec![learned]).await.unwrap();
-        let Lesson { sees, limits, .. } = theirs.about(&model).await;
-        assert_eq!((sees, limits.max_edge, limits.min_edge, limits.max_images), (None, Some(900), Some(8), Some(4)));
-
-        ours.forget(&ours.all().await.unwrap()).await.unwrap();
-        assert_eq!(theirs.about(&model).await.limits.max_edge, None);
+    #[test]
+    fn a_lesson_keeps_its_stored_form_and_its_id() {
+        let json = r#"{"model":{"upstream":"u","model":"m"},"owner":{"key":[7,"chat"]},"finding":{"limit":["max_edge",900]},"evidence":"e","refusal":5,"since":1,"until":3601}"#;
+        let lesson: StoredLesson = serde_json::from_str(json).unwrap();
+        assert_eq!(serde_json::to_string(&lesson).unwrap(), json);
+        let subject = br#"[{"key":[7,"chat"]},{"limit":["max_edge",0]}]"#;
+        assert_eq!(lesson_id(&lesson), Digest::of_parts(&[Digest::of_parts(&[b"u", b"m"]).as_bytes(), subject]));
     }
 }

@@ -3,6 +3,7 @@
 
 mod ask;
 mod catalogue;
+mod held;
 mod lessons;
 mod listing;
 mod recognise;
@@ -13,11 +14,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-pub use ask::{AskError, ReadUntil, ReplyWatcher, ask, read_reply};
+pub use ask::{AskError, ReadUntil, ask};
 use bytes::Bytes;
 pub use catalogue::Catalogue;
 use futures_util::future::join_all;
-pub use lessons::{Lessons, StoredLesson, finding_id};
+pub use held::HeldResponse;
+pub use lessons::{Lessons, ListedLesson, lesson_id};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::OnceCell, time::timeout};
 
@@ -26,7 +28,7 @@ use crate::{
     domain::{
         digest::Digest,
         policy::ModelSettings,
-        provider::{Lesson, Listing, ModelKey},
+        provider::{KeyId, Lesson, Listing, ModelKey},
     },
     services::{
         http::{Client, Credentials},
@@ -86,6 +88,8 @@ pub enum KnownFrom {
 #[serde(default)]
 pub struct ModelInfo {
     pub target: ModelKey,
+    /// The key that asked, since a list holds only what that key may use.
+    pub key: Option<KeyId>,
     pub sees: Option<bool>,
     takes_pdf: Option<bool>,
     context_tokens: Option<usize>,
@@ -169,7 +173,12 @@ impl Discovery {
     /// upstream's cheapest vision model is of interest.
     async fn model_info(&self, credentials: &Credentials, model: &str) -> ModelInfo {
         let target = ModelKey::new(&credentials.upstream, model);
-        let key = Namespace::Facts.key(target.digest());
+        let Some(key_id) = credentials.key_id() else {
+            // A dry run asks nothing, and goes by the newest answer that any key has got.
+            let infos = self.stored_model_infos().await.unwrap_or_default().into_iter().map(|(_, info)| info);
+            return infos.filter(|info| info.target == target).max_by_key(|info| info.expires).unwrap_or_default();
+        };
+        let key = Namespace::Facts.key(key_id.with(&target));
         let read = |stored: Bytes| serde_json::from_slice::<ModelInfo>(&stored).ok();
         let stored = self.store.get(key).await;
         let previous = stored.clone().and_then(read);
@@ -177,9 +186,6 @@ impl Discovery {
             && info.expires > unix_now()
         {
             return info.clone();
-        }
-        if credentials.dry_run {
-            return previous.unwrap_or_default();
         }
         // The expired value has to go first, or `get_or_compute` would return it.
         if stored.is_some() {
@@ -196,7 +202,7 @@ impl Discovery {
                 expires: expiry_after(if credentials.upstream.is_local() { STARTING_TTL } else { SHORT_TTL }),
                 ..previous.unwrap_or_default()
             });
-            serde_json::to_vec(&info).ok().map(Bytes::from)
+            serde_json::to_vec(&ModelInfo { key: Some(key_id), ..info }).ok().map(Bytes::from)
         };
         self.store.get_or_compute(key, ask).await.and_then(read).unwrap_or_default()
     }
@@ -235,6 +241,7 @@ impl Discovery {
             runners_up: describers.take(MAX_RUNNERS_UP).collect(),
             expires: expiry_after(if upstream.is_local() || server.is_some() { SHORT_TTL } else { ANSWER_TTL }),
             target,
+            key: None,
         })
     }
 

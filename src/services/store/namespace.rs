@@ -118,8 +118,8 @@ impl Retention {
     pub(super) fn max_idle(&self, namespace: Namespace) -> Option<Duration> {
         match namespace {
             Namespace::Originals => Some(self.keep_originals),
-            Namespace::Lessons | Namespace::Facts => Some(WEEK),
-            Namespace::Renditions | Namespace::Fetched => Some(4 * WEEK),
+            Namespace::Facts => Some(WEEK),
+            Namespace::Renditions | Namespace::Fetched | Namespace::Lessons => Some(4 * WEEK),
             Namespace::Descriptions
             | Namespace::Attachments
             | Namespace::Catalogue

@@ -13,8 +13,8 @@ use pixgate_fuzz::{
         attachment::{AttachmentKind, Format, Size},
         dialect::{Dialect, Role},
         digest::Digest,
-        provider::{Lesson, LimitOverrides},
-        recovery::{Event, ModelMemory, Recovery, Reply, ReplyReader, Sent, SentAttachment, SentImage, Step},
+        provider::{LimitOverrides, ModelKey, Scope},
+        recovery::{Event, Knowledge, ModelMemory, Recovery, Reply, ReplyReader, Route, Sent, SentAttachment, SentImage, Situation, Step},
     },
     pick,
 };
@@ -32,23 +32,26 @@ fuzz_target!(|input: &[u8]| {
     let mut recovery = Recovery::default();
     let mut memory = ModelMemory::default();
     let now = Instant::now();
+    let knowledge = Knowledge::new(Scope { model: ModelKey::default(), key: None, dialect: sent.dialect }, Vec::new(), 0);
     for _ in 0..3 {
-        recovery.start_try(rng.bool(), now);
+        recovery.start_try(pick(&mut rng, [Route::WithProbes, Route::WithoutProbes]), now);
         let mut event = Event::Rewritten;
         for step in 0.. {
             assert!(step < MAX_STEPS);
-            event = match recovery.next(event, &sent, &mut memory, now) {
+            event = match recovery.next(event, &mut Situation { sent: &sent, knowledge: &knowledge, memory: &mut memory, now }) {
+                Step::Locate(_) => Event::Located(Vec::new()),
+                Step::Wait(_) => Event::Waited,
                 Step::Probe(_) => Event::Probed(if rng.bool() { Reply::Answered } else { reply.clone() }),
                 Step::Send => Event::Replied(reply.clone()),
                 Step::Rewrite => {
-                    let lesson = recovery.lesson(&Lesson::default());
-                    assert!(can_be_met(&lesson.limits), "{lesson}");
+                    let lesson = recovery.lesson(&knowledge);
+                    assert!(can_be_met(&lesson.limits), "{lesson:?}");
                     if rng.bool() {
                         sent = any_request(&mut rng);
                     }
                     Event::Rewritten
                 }
-                Step::GiveUp(_) | Step::Save(_) => break,
+                Step::GiveUp(..) | Step::Finish(_) => break,
             };
         }
     }
@@ -63,6 +66,8 @@ fn read(status: u16, input: &[u8], chunk_len: usize) -> Reply {
 fn any_request(rng: &mut Rng) -> Sent {
     let attachments = (0..rng.usize(..4)).map(|turn| SentAttachment {
         id: Digest::of(&turn.to_le_bytes()),
+        source: Digest::of(&turn.to_le_bytes()),
+        name: None,
         kind: pick(rng, [AttachmentKind::Image, AttachmentKind::Image, AttachmentKind::Pdf, AttachmentKind::Audio]),
         turn,
         in_current_turn: rng.bool(),

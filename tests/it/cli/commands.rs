@@ -122,7 +122,9 @@ async fn models_shows_a_verdict_with_its_source_and_forgets_lessons() {
 
     assert!(models(&["blind"]).await.contains("text-only (set in the config)"));
     assert!(models(&["new"]).await.contains("sees images (unknown"));
-    assert!(models(&[]).await.starts_with(&format!("gpt-4o at {}: learned: text-only; expires in ", provider.url)));
+    assert!(
+        models(&[]).await.starts_with(&format!("gpt-4o at {}: learned: text-only; checked again in ", provider.url))
+    );
     assert_eq!(models(&["forget", "gpt-4o"]).await, "Forgot 1 lesson(s).\n");
     assert!(models(&["gpt-4o"]).await.contains("sees images (from the models.dev catalogue)"));
 

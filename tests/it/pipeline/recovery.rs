@@ -12,15 +12,15 @@ use tokio::{
 use crate::support::{images::*, wire::*, *};
 
 /// No catalogue knows this model, so it gets images.
-const MODEL: &str = "unlisted";
+pub const MODEL: &str = "unlisted";
 
 /// This error names no cause.
-const MEANINGLESS: &str = "Error 1210";
+pub const MEANINGLESS: &str = "Error 1210";
 
 /// No probe may hold the user's text.
-const PRIVATE: &str = "private words";
+pub const PRIVATE: &str = "private words";
 
-async fn start() -> (Provider, Provider, Pixgate) {
+pub async fn start() -> (Provider, Provider, Pixgate) {
     let provider = Provider::start().await;
     let describer = Provider::describer().await;
     let pixgate = Pixgate::start(&provider, json!({"auxiliary": describer.as_auxiliary()})).await;
@@ -28,31 +28,31 @@ async fn start() -> (Provider, Provider, Pixgate) {
 }
 
 /// A conversation in which a tool returns each of `images`.
-fn conversation(dialect: Dialect, images: impl IntoIterator<Item = Image>) -> (String, Value) {
+pub fn conversation(dialect: Dialect, images: impl IntoIterator<Item = Image>) -> (String, Value) {
     let mut history = vec![user(dialect, [PRIVATE])];
     history.extend(images.into_iter().enumerate().flat_map(|(call, image)| tool(dialect, &call.to_string(), [image])));
     request(dialect, MODEL, &history)
 }
 
-fn has_images(seen: &Seen) -> bool {
+pub fn has_images(seen: &Seen) -> bool {
     !seen.images().is_empty()
 }
 
-fn has_tool_images(seen: &Seen) -> bool {
+pub fn has_tool_images(seen: &Seen) -> bool {
     turns(&seen.json()).iter().any(|turn| turn["role"] == "tool" && !images(turn).is_empty())
 }
 
 /// An image that can be recognised by its size, however it is encoded.
-fn marked() -> Image {
+pub fn marked() -> Image {
     encode(&blocks(70, 48, 0), ImageFormat::Png)
 }
 
-fn has_marked(seen: &Seen) -> bool {
+pub fn has_marked(seen: &Seen) -> bool {
     seen.images().iter().any(|image| image.size() == (70, 48))
 }
 
 /// The numbers of the client's own requests and of probes that the provider has seen since the last call.
-fn sends_and_probes(provider: &Provider) -> (usize, usize) {
+pub fn sends_and_probes(provider: &Provider) -> (usize, usize) {
     let seen = provider.take_seen();
     let sends = seen.iter().filter(|seen| seen.prose().contains(PRIVATE)).count();
     (sends, seen.len() - sends)
@@ -63,21 +63,22 @@ async fn each_hidden_limit_is_found_whatever_the_error_says_and_is_remembered() 
     type Refuses = fn(&Seen) -> bool;
     let cases: [(&str, Refuses, usize); 9] = [
         ("text-only", has_images, 0),
-        ("takes no images in tool messages", has_tool_images, 4),
-        ("refuses image/webp", |seen| seen.images().iter().any(|image| image.mime == "image/webp"), 4),
-        ("max_image_bytes", |seen| seen.images().iter().any(|image| image.text.len() > 40_000), 4),
-        ("max_edge", |seen| seen.images().iter().any(|image| image.size().0 > 150), 4),
-        ("min_edge", |seen| seen.images().iter().any(|image| image.size().1 < 8), 4),
+        ("takes no images in tool messages", has_tool_images, 5),
+        ("refuses image/webp", |seen| seen.images().iter().any(|image| image.mime == "image/webp"), 5),
+        ("max_image_bytes", |seen| seen.images().iter().any(|image| image.text.len() > 60_000), 5),
+        ("max_edge", |seen| seen.images().iter().any(|image| image.size().0 > 700), 5),
+        ("min_edge", |seen| seen.images().iter().any(|image| image.size().1 < 8), 5),
         ("max_images 2", |seen| seen.images().len() > 2, 2),
         // The one large image is shrunk, which loses less than dropping any.
-        ("max_image_bytes", |seen| seen.body.len() > 60_000, 4),
-        ("is encoded anew", |seen| seen.images().contains(&encode(&blocks(64, 48, 0), ImageFormat::WebP)), 4),
+        ("max_image_bytes", |seen| seen.body.len() > 100_000, 5),
+        ("is encoded anew", |seen| seen.images().contains(&encode(&blocks(64, 48, 0), ImageFormat::WebP)), 5),
     ];
     let request = conversation(
         Chat,
         [
             png(1),
-            encode(&blocks(40, 4, 0), ImageFormat::Png),
+            encode(&blocks(8, 4, 0), ImageFormat::Png),
+            encode(&blocks(800, 400, 0), ImageFormat::Png),
             encode(&blocks(64, 48, 0), ImageFormat::WebP),
             encode(&noise(200, 140, 0), ImageFormat::Png),
         ],
@@ -420,24 +421,6 @@ async fn bedrock_gets_the_beta_in_the_body() {
     let conversed = pixgate.forward(&provider, &ask(Converse, MODEL, [svg()])).await.json();
     let thinking = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
     assert_eq!(conversed["additionalModelRequestFields"], json!({"thinking": thinking, "anthropic_beta": [beta]}));
-}
-
-fn failed_in_stream(code: &str) -> Reply {
-    Reply::events(&[
-        json!({"type": "response.created"}),
-        json!({"type": "response.failed", "response": {"error": {"code": code, "message": MEANINGLESS}}}),
-    ])
-}
-
-#[tokio::test]
-async fn a_refusal_inside_a_stream_is_healed_on_the_next_try() {
-    let (provider, _describer, pixgate) = start().await;
-    provider.reply(|seen| if has_images(seen) { failed_in_stream("invalid_value") } else { Reply::strict(seen) });
-    let request = conversation(Responses, [png(1)]);
-    assert!(pixgate.post(&request).await.text().contains("response.failed"));
-    assert_eq!(sends_and_probes(&provider), (1, 0));
-    assert!(pixgate.forward(&provider, &request).await.prose().contains("DESCRIBED-"));
-    assert!(pixgate.home.stdout(&["models", MODEL]).await.contains("text-only (learned"));
 }
 
 #[tokio::test]

@@ -1,6 +1,12 @@
-//! The state machine. It is handed each [`Event`] of one conversation and the time, and answers with the next [`Step`].
+//! The state machine. It is handed each [`Event`] of one conversation, and answers with the next [`Step`].
+//!
+//! [`Recovery::next`] has every transition. `replies` has the rules for a reply to the request, and `investigate` those
+//! for finding a fix.
 
-mod fix;
+mod investigate;
+mod replies;
+#[cfg(test)]
+mod tests;
 
 use std::{
     mem,
@@ -9,31 +15,23 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::fix::{Basis, Fix};
+use self::investigate::Evidence;
 use super::{
-    Class, Hint, ModelMemory, Probe, Refusal, Reply, Sent, StopReason,
+    Class, ClientGets, Knowledge, LessonChanges, ModelMemory, Probe, Refusal, Reply, Sent, StopReason,
+    fix::Fix,
+    memory::{Investigation, RECENT},
     probe::Experiment,
-    probe_results::{ProbeResult, ProbeResults},
-    search::{Conclusion, Next, Search},
+    refusal::Fingerprint,
     sent::SentVersion,
 };
 use crate::domain::{
     digest::Digest,
-    provider::{Finding, Lesson, ProvenFinding},
+    provider::{Finding, Lesson},
 };
 
 /// The most probes and retries for one request of the client.
 pub(super) const MAX_PROBES: u8 = 12;
 pub(super) const MAX_RETRIES: u8 = 3;
-
-/// This many of a request's probes are never spent on repeating a 4xx, since a fix may need them.
-const RESERVED_PROBES: u8 = 3;
-
-/// No probe starts later than this after the first, since clients give up on a request after five minutes.
-const PROBING_TIME: Duration = Duration::from_secs(120);
-
-/// A body of this length may have outgrown a limit by its text alone, though its attachments are the same as before.
-const LARGE_BODY_BYTES: usize = 256 << 10;
 
 /// The config's `recovery` section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,10 +40,32 @@ pub struct RecoverySettings {
     pub probes: bool,
 }
 
+/// What a request's route allows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Route {
+    WithProbes,
+    #[default]
+    WithoutProbes,
+    /// No model runs, so no probe is sent, and an answer proves nothing.
+    CountsTokens,
+}
+
+/// What each step is decided from.
+pub struct Situation<'a> {
+    /// The request as it was last rewritten.
+    pub sent: &'a Sent,
+    pub knowledge: &'a Knowledge,
+    pub memory: &'a mut ModelMemory,
+    pub now: Instant,
+}
+
+#[derive(Debug)]
 pub enum Event {
-    /// The request has been rewritten with [`Recovery::lesson`].
+    /// The request has been rewritten with [`Recovery::lesson`]. Each try of the client begins with this.
     Rewritten,
-    /// The last probe got this reply.
+    /// The paths lead to these attachments.
+    Located(Vec<Digest>),
+    Waited,
     Probed(Reply),
     /// The request got this reply, and nothing of it has reached the client.
     Replied(Reply),
@@ -55,112 +75,123 @@ pub enum Event {
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    Probe(Probe),
     /// The lesson has changed, so the request is to be rewritten.
     Rewrite,
+    /// These paths of an error are to be followed in the request.
+    Locate(Vec<String>),
+    /// Another request is investigating the same refusal. This one waits for its news, at most this long.
+    Wait(Duration),
+    Probe(Probe),
     /// The request is to be sent, or sent again, as it was last rewritten.
     Send,
-    /// The client gets the reply as it is.
-    GiveUp(StopReason),
-    /// The model has answered, so these findings are to be stored. The list is usually empty.
-    Save(Vec<ProvenFinding>),
+    GiveUp(StopReason, ClientGets),
+    /// The model has answered.
+    Finish(LessonChanges),
+}
+
+/// What a recovery is waiting for.
+#[derive(Debug, Default)]
+enum Phase {
+    /// No refusal is open, so the request is sent as soon as it is rewritten.
+    #[default]
+    Idle,
+    /// The request is out, with any fixes so far.
+    Trying,
+    /// The request is out, but the work of this try has stopped for this reason.
+    TryingLast(StopReason),
+    Locating(Refusal),
+    Waiting(Refusal),
+    Probing(Refusal, Experiment),
+    /// The request is being rewritten with a new fix. Before, it was this version.
+    Fixing(Refusal, SentVersion),
+    /// The request is being rewritten without a fix that did not help.
+    Withdrawing(Refusal),
+    /// Nothing helps, so the request is being rewritten without any fix, to go out once as it is.
+    Restoring(StopReason),
+    /// The work on the refusal goes on with the client's next try.
+    Deferred(Refusal),
 }
 
 /// The efforts to get one conversation through. It lasts over the client's tries, until the model answers.
 #[derive(Debug, Default)]
 pub struct Recovery {
-    /// The attachments of the last refused request.
+    phase: Phase,
+    /// The client's attachments that were in the last refused request.
     attachments: Vec<Digest>,
     /// The fixes that no answer has confirmed yet, oldest first.
     fixes: Vec<Fix>,
-    /// Fixes that worked but are not to be stored, each with the time until which it holds for this conversation.
+    /// Fixes that worked but are not stored, each with the time until which it holds for this conversation.
     carried: Vec<(Finding, Instant)>,
-    /// The class and fingerprint of the last refusal, and how often it has come in a row.
-    streak: Option<(Class, u64, usize)>,
-    investigation: Investigation,
-    current_try: ClientTry,
+    streak: Option<Streak>,
+    evidence: Evidence,
+    this_try: ClientTry,
 }
 
-/// The work on one unexplained refusal and on those that follow it.
-#[derive(Debug, Default)]
-struct Investigation {
-    /// The latest refusal, unless there is nothing to do about it.
-    refusal: Option<Refusal>,
-    /// The versions of the request that have been refused.
-    refused: Vec<SentVersion>,
-    results: ProbeResults,
-    /// Every fix that has been tried, so that none is tried twice.
-    tried: Vec<Vec<Finding>>,
-    blamed: Vec<Digest>,
-    /// The provider refuses even a probe without attachments, and with a different error.
-    probes_are_useless: bool,
+/// The last refusal, and how often it has come in a row.
+#[derive(Clone, Copy, Debug)]
+struct Streak {
+    class: Class,
+    fingerprint: Fingerprint,
+    length: usize,
+    /// It came too late for a retry, so the next one probably will too.
+    was_late: bool,
 }
 
-/// The state of one request of the client.
+/// What one request of the client may do, and has done.
 #[derive(Debug, Default)]
 struct ClientTry {
-    may_probe: bool,
+    route: Route,
     probes: u8,
-    first_probe: Option<Instant>,
     sends: u8,
-    /// A fix has changed the request since it was last sent.
-    has_unsent_fix: bool,
-    /// The previous try was refused too late for a retry, so this one will be too.
-    expects_late_reply: bool,
-    /// Why the work of this try has stopped without a result, if it has.
-    stopped: Option<StopReason>,
-    awaited: Awaited,
-}
-
-#[derive(Debug, Default)]
-enum Awaited {
-    #[default]
-    FirstRewrite,
-    /// A fix was added, and the request was this version before.
-    RewriteWithFix(SentVersion),
-    Probe(Experiment),
-    Other,
-}
-
-/// What each step is decided from.
-struct StepContext<'a> {
-    sent: &'a Sent,
-    memory: &'a mut ModelMemory,
-    now: Instant,
+    /// When it first probed, or waited for another request's probes.
+    probing_since: Option<Instant>,
+    has_waited: bool,
+    /// The refusal that it is investigating on behalf of all requests of its scope.
+    leads: Option<Fingerprint>,
 }
 
 impl Recovery {
     /// Begins a request of the client. The caller then rewrites it with [`Self::lesson`], and reports that.
-    pub fn start_try(&mut self, may_probe: bool, now: Instant) {
+    pub fn start_try(&mut self, route: Route, now: Instant) {
         self.carried.retain(|(_, until)| now < *until);
-        self.current_try =
-            ClientTry { may_probe, expects_late_reply: self.current_try.expects_late_reply, ..ClientTry::default() };
-    }
-
-    /// The `stored` lesson with this conversation's fixes.
-    pub fn lesson(&self, stored: &Lesson) -> Lesson {
-        let mut lesson = stored.clone();
-        let carried = self.carried.iter().map(|(finding, _)| finding);
-        for finding in carried.chain(self.fixes.iter().flat_map(|fix| &fix.findings)) {
-            finding.apply_to(&mut lesson);
+        if self.evidence.since.is_some_and(|since| now - since > RECENT) {
+            self.evidence = Evidence::default();
+            self.fixes.clear();
         }
-        lesson
+        self.this_try = ClientTry { route, ..ClientTry::default() };
     }
 
-    /// `sent` describes the request as it was last rewritten.
-    pub fn next(&mut self, event: Event, sent: &Sent, memory: &mut ModelMemory, now: Instant) -> Step {
-        let context = &mut StepContext { sent, memory, now };
-        match event {
-            Event::Rewritten => self.on_rewrite(context),
-            Event::Probed(reply) => self.on_probe(reply, context),
-            Event::Replied(Reply::Answered) | Event::RepliedLate(Reply::Answered) => self.on_answer(context),
-            Event::Replied(Reply::Unclear) | Event::RepliedLate(Reply::Unclear) => {
-                self.investigation.refusal = None;
-                Step::GiveUp(StopReason::Unrelated)
+    /// The stored lessons that apply, with this conversation's fixes.
+    pub fn lesson(&self, knowledge: &Knowledge) -> Lesson {
+        knowledge.in_force().chain(self.own_findings()).collect()
+    }
+
+    pub fn next(&mut self, event: Event, at: &mut Situation<'_>) -> Step {
+        let step = match (mem::take(&mut self.phase), event) {
+            (Phase::Deferred(refusal), Event::Rewritten) => {
+                // No fix was applied after the refusal, so this version counts as refused too, even if it has grown.
+                self.mark_refused(at);
+                self.locate(refusal, at)
             }
-            Event::Replied(Reply::Refused(refusal)) => self.on_refusal(refusal, false, context),
-            Event::RepliedLate(Reply::Refused(refusal)) => self.on_refusal(refusal, true, context),
+            (Phase::Locating(refusal), Event::Located(named)) => self.advance(refusal.naming(named), at),
+            (Phase::Waiting(refusal), Event::Waited) => self.on_wait(refusal, at),
+            (Phase::Probing(refusal, experiment), Event::Probed(reply)) => {
+                self.on_probe(refusal, experiment, reply, at)
+            }
+            (Phase::Fixing(refusal, before), Event::Rewritten) => self.on_fix(refusal, before, at),
+            (Phase::Withdrawing(refusal), Event::Rewritten) => self.locate(refusal, at),
+            (Phase::Restoring(reason), Event::Rewritten) => self.send(Phase::TryingLast(reason)),
+            (phase, Event::Replied(reply)) => self.on_reply(reply, phase.stop_reason(), false, at),
+            (phase, Event::RepliedLate(reply)) => self.on_reply(reply, phase.stop_reason(), true, at),
+            _ => self.send(Phase::Trying),
+        };
+        match step {
+            // Others try a fix at once, since the model's answer can take minutes.
+            Step::Send => self.share(false, at),
+            Step::GiveUp(..) => self.share(true, at),
+            _ => {}
         }
+        step
     }
 
     /// The first finding of each fix that no answer has confirmed yet.
@@ -168,9 +199,24 @@ impl Recovery {
         self.fixes.iter().filter_map(|fix| fix.findings.first())
     }
 
-    /// The refusal under investigation, so that the caller can resolve the paths in it.
-    pub fn refusal_mut(&mut self) -> Option<&mut Refusal> {
-        self.investigation.refusal.as_mut()
+    /// The refusal that the client's previous try has left open.
+    pub fn deferred(&self) -> Option<&Refusal> {
+        if let Phase::Deferred(refusal) = &self.phase { Some(refusal) } else { None }
+    }
+
+    /// Whether other requests may be waiting for this one's probes.
+    pub fn is_leading(&self) -> bool {
+        self.this_try.leads.is_some()
+    }
+
+    /// If the client has left in the middle of the work, its next request is sent first, and the evidence is kept.
+    pub(super) fn end_try(&mut self, memory: &mut ModelMemory) {
+        if let Some(refusal) = self.this_try.leads.take() {
+            memory.set_investigation(refusal, None);
+        }
+        if self.deferred().is_none() {
+            self.phase = Phase::Idle;
+        }
     }
 
     pub(super) fn attachments(&self) -> &[Digest] {
@@ -182,298 +228,79 @@ impl Recovery {
         self.attachments.is_empty() || (self.streak.is_none() && self.fixes.is_empty() && self.carried.is_empty())
     }
 
-    fn on_answer(&mut self, context: &mut StepContext<'_>) -> Step {
-        context.memory.record_answer(context.sent, context.now);
-        let mut learned = Vec::new();
-        for fix in mem::take(&mut self.fixes) {
-            for finding in fix.findings {
-                match fix.lasts {
-                    Some(period) => self.carried.push((finding, context.now + period)),
-                    None => learned.push(ProvenFinding { finding, evidence: fix.evidence.clone() }),
-                }
-            }
-        }
-        self.carried.retain(|(_, until)| context.now < *until);
-        self.streak = None;
-        self.investigation = Investigation::default();
-        self.current_try.expects_late_reply = false;
-        Step::Save(learned)
+    /// If this request leads an investigation, tells the others what its probes have shown.
+    fn share(&mut self, has_ended: bool, at: &mut Situation<'_>) {
+        let Some(refusal) = self.this_try.leads else { return };
+        let findings = self.fixes.iter().filter(|fix| fix.is_proven()).flat_map(|fix| fix.findings.clone()).collect();
+        at.memory.set_investigation(refusal, Some(Investigation { findings, ended_at: has_ended.then_some(at.now) }));
+        self.this_try.leads.take_if(|_| has_ended);
     }
 
-    fn on_refusal(&mut self, refusal: Refusal, is_late: bool, context: &mut StepContext<'_>) -> Step {
-        self.investigation.refusal = None;
-        let undoes_a_fix = self.fixes.last().is_some_and(|fix| fix.basis == Basis::Untested(refusal.fingerprint));
-        if refusal.class == Class::Unrelated && !undoes_a_fix && refusal.tiles_to_blame(context.sent).is_empty() {
-            return Step::GiveUp(StopReason::Unrelated);
-        }
-        if !context.sent.attachments.is_empty() {
-            self.attachments = context.sent.attachments.iter().map(|attachment| attachment.id).collect();
-        }
-        let in_a_row = self.extend_streak(&refusal);
-        // A fix that no probe had confirmed is undone if the same refusal comes back.
-        let undone = self.fixes.pop_if(|fix| fix.basis == Basis::Untested(refusal.fingerprint));
-        if undone.is_none()
-            && let Some(reason) = reason_to_pass_on(&refusal, in_a_row, !self.fixes.is_empty(), context)
-        {
-            return Step::GiveUp(reason);
-        }
-
-        self.investigation.refusal = Some(refusal);
-        self.investigation.refused.push(context.sent.version());
-        self.current_try.expects_late_reply = is_late;
-        if let Some(reason) = self.current_try.stopped {
-            return Step::GiveUp(reason);
-        }
-        if is_late || self.current_try.sends > MAX_RETRIES {
-            return Step::GiveUp(StopReason::Deferred);
-        }
-        if undone.is_some() {
-            self.current_try.awaited = Awaited::Other;
-            return Step::Rewrite;
-        }
-        self.advance(context)
+    fn own_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.carried.iter().map(|(finding, _)| finding).chain(self.fixes.iter().flat_map(|fix| &fix.findings))
     }
 
-    /// Returns how often this refusal has now come in a row.
-    fn extend_streak(&mut self, refusal: &Refusal) -> usize {
-        let before = match self.streak {
-            // Failures count as one kind, since an overloaded server varies between a 500, a 502 and a hang-up.
-            Some((Class::Failed, _, count)) if refusal.class == Class::Failed => count,
-            Some((_, fingerprint, count)) if fingerprint == refusal.fingerprint => count,
-            _ => 0,
-        };
-        self.streak = Some((refusal.class, refusal.fingerprint, before + 1));
-        before + 1
+    /// The version of the request. Two fixes change no attachment, so `sent` does not show them.
+    fn version(&self, at: &Situation<'_>) -> SentVersion {
+        let has = |wanted: Finding| self.own_findings().any(|finding| *finding == wanted);
+        at.sent.version().and([Finding::DropBoundThinking, Finding::NoContentLists].map(has))
     }
 
-    fn on_rewrite(&mut self, context: &mut StepContext<'_>) -> Step {
-        match mem::replace(&mut self.current_try.awaited, Awaited::Other) {
-            // No fix was applied after the last refusal, so this version counts as refused too, even if it has grown.
-            Awaited::FirstRewrite if self.investigation.refusal.is_some() => {
-                self.investigation.refused.push(context.sent.version());
-            }
-            Awaited::RewriteWithFix(before) if before == context.sent.version() => {
-                // If a proven rule leaves the request unchanged, the config overrides it, so no other fix can help.
-                let useless = self.fixes.pop();
-                if useless.is_some_and(|fix| fix.basis == Basis::Rule) {
-                    return self.close_investigation(StopReason::OverriddenByConfig, context);
-                }
-            }
-            Awaited::RewriteWithFix(_) => self.current_try.has_unsent_fix = true,
-            _ => {}
-        }
-        self.advance(context)
+    fn mark_refused(&mut self, at: &Situation<'_>) {
+        self.evidence.since.get_or_insert(at.now);
+        self.evidence.refused.insert(self.version(at));
     }
 
-    fn on_probe(&mut self, reply: Reply, context: &mut StepContext<'_>) -> Step {
-        let Awaited::Probe(experiment) = mem::replace(&mut self.current_try.awaited, Awaited::Other) else {
-            return self.stop_working(StopReason::ProbeUnclear);
-        };
-        let refusal = match reply {
-            Reply::Unclear => return self.stop_working(StopReason::ProbeUnclear),
-            Reply::Refused(refusal) => refusal,
-            Reply::Answered => return self.on_accepted_probe(experiment, context),
-        };
-
-        let is_control = experiment == Experiment::NoAttachment;
-        let outcome = match refusal.class {
-            _ if refusal.status == 429 => return self.stop_working(StopReason::ProbeUnclear),
-            _ if is_control => return self.on_refused_control(&refusal, context),
-            Class::Invalid => ProbeResult::Invalid,
-            Class::Failed => ProbeResult::Failed,
-            // A probe must never search for a way past a content filter, and the others say nothing of attachments.
-            Class::ContentPolicy | Class::Unrelated | Class::BoundThinking => {
-                return self.close_investigation(StopReason::NothingHelps, context);
-            }
-        };
-        self.investigation.results.add(experiment, outcome);
-        self.advance(context)
+    fn was_refused(&self, at: &Situation<'_>) -> bool {
+        self.evidence.refused.contains(&self.version(at))
     }
 
-    fn on_accepted_probe(&mut self, experiment: Experiment, context: &mut StepContext<'_>) -> Step {
-        let results = &mut self.investigation.results;
-        let earlier_outcome = results.outcome(&experiment);
-        results.add(experiment, ProbeResult::Accepted);
-        match earlier_outcome {
-            None | Some(ProbeResult::Accepted) => self.advance(context),
-            Some(ProbeResult::Invalid) => self.close_investigation(StopReason::Inconsistent, context),
-            Some(ProbeResult::Failed) => {
-                results.forget_failures();
-                self.stop_working(StopReason::ProbeUnclear)
-            }
-        }
+    fn enter(&mut self, phase: Phase, step: Step) -> Step {
+        self.phase = phase;
+        step
     }
 
-    fn on_refused_control(&mut self, control: &Refusal, context: &mut StepContext<'_>) -> Step {
-        let Some(refusal) = &self.investigation.refusal else { return self.stop_working(StopReason::ProbeUnclear) };
-        if control.is_hang_up && refusal.status < 500 {
-            // The upstream is up, but it may serve this route only over WebSocket.
-            self.current_try.may_probe = false;
-            return self.advance(context);
-        }
-        if control.status >= 500 {
-            self.investigation.results.forget_failures();
-            return self.stop_working(StopReason::ProbeUnclear);
-        }
-        if control.fingerprint == refusal.fingerprint {
-            context.memory.mark_unfixable(refusal, None, context.now);
-            return self.close_investigation(StopReason::ControlRefused, context);
-        }
-        // The provider objects to the probe itself, as it does where a key is valid for one program only.
-        self.investigation.probes_are_useless = true;
-        self.advance(context)
+    fn send(&mut self, phase: Phase) -> Step {
+        self.this_try.sends += 1;
+        self.enter(phase, Step::Send)
     }
 
-    /// Decides what to do about the open refusal, if there is one.
-    fn advance(&mut self, context: &mut StepContext<'_>) -> Step {
-        let Some(refusal) = self.investigation.refusal.clone() else { return self.send() };
-        let may_probe = self.current_try.may_probe && !self.investigation.probes_are_useless;
-        let was_refused = self.investigation.refused.contains(&context.sent.version());
-        if !was_refused {
-            // A retry is the cheapest test of a fix. Where it is the last chance, probes look for further causes first.
-            let is_last_chance = self.current_try.expects_late_reply || self.current_try.sends == MAX_RETRIES;
-            let has_probed = may_probe && !self.investigation.results.is_empty();
-            let looks_further = is_last_chance && has_probed && !context.sent.attachments.is_empty();
-            return if looks_further { self.search(&refusal, false, context) } else { self.send() };
-        }
-
-        let untested = fix::untested(&refusal, may_probe, self.current_try.sends > 0, context);
-        if let Some(fix) = untested.into_iter().find(|fix| !self.investigation.tried.contains(&fix.findings)) {
-            return self.apply(fix, context);
-        }
-        match refusal.class {
-            Class::Invalid | Class::Failed if may_probe && !context.sent.attachments.is_empty() => {
-                self.search(&refusal, true, context)
-            }
-            _ => self.close_investigation(StopReason::NothingHelps, context),
-        }
+    /// Ends the try, and leaves `refusal` to the next one.
+    fn defer(&mut self, refusal: Refusal, reason: StopReason) -> Step {
+        let step = give_up(&refusal, reason);
+        self.enter(Phase::Deferred(refusal), step)
     }
 
-    fn search(&mut self, refusal: &Refusal, was_refused: bool, context: &mut StepContext<'_>) -> Step {
-        let ClientTry { probes, first_probe, .. } = self.current_try;
-        let is_out_of_probes =
-            probes == MAX_PROBES || first_probe.is_some_and(|first| context.now - first > PROBING_TIME);
-        let Investigation { results, blamed, tried, .. } = &self.investigation;
-        let search = Search {
-            sent: context.sent,
-            refusal,
-            results,
-            accepted_amounts: &context.memory.accepted_amounts(context.now),
-            blamed,
-            has_findings: self.fixes.iter().any(|fix| !matches!(fix.basis, Basis::Untested(_))),
-            was_refused,
-            is_out_of_probes,
-            // After a refusal inside a stream, a try has no retries, so its probes have to find every cause.
-            may_repeat: probes < MAX_PROBES - RESERVED_PROBES
-                && !is_out_of_probes
-                && !self.current_try.expects_late_reply,
-        };
-        let mut reason = StopReason::NothingHelps;
-        let fix = match search.next() {
-            Next::Probe(experiment) if !is_out_of_probes => {
-                let probe = experiment.probe(context.sent, Search::baseline(results));
-                self.current_try.probes += 1;
-                self.current_try.first_probe.get_or_insert(context.now);
-                self.current_try.awaited = Awaited::Probe(experiment);
-                return Step::Probe(probe);
-            }
-            Next::Probe(_) => match fix::for_the_rest(refusal, &self.fixes, results, context) {
-                Some(fix) if !tried.contains(&fix.findings) => Some(fix),
-                _ if was_refused && self.current_try.sends > 0 => return Step::GiveUp(StopReason::Deferred),
-                _ => return self.send(),
-            },
-            Next::Conclude(conclusion) => {
-                let fixes = fix::concluded(&conclusion, refusal, context);
-                // A rule may be proven after it has failed as a guess, since a second cause can hide its effect.
-                let fix = fixes.into_iter().find(|fix| fix.basis == Basis::Rule || !tried.contains(&fix.findings));
-                match conclusion {
-                    Conclusion::File(index) => self.investigation.blamed.push(context.sent.attachments[index].id),
-                    Conclusion::AttachmentsAccepted => reason = StopReason::AttachmentsAccepted,
-                    _ => {}
-                }
-                fix
-            }
-        };
-        match fix {
-            Some(fix) => self.apply(fix, context),
-            None if was_refused => self.close_investigation(reason, context),
-            None => self.send(),
+    /// Withdraws every unconfirmed fix, since the request was refused with them too and may be refused for them.
+    ///
+    /// The results behind proven fixes are kept, so that these cost no probe if the first refusal comes back.
+    fn abandon(&mut self, refusal: &Refusal, reason: StopReason) -> Step {
+        let withdrawn = mem::take(&mut self.fixes);
+        let evidence = mem::take(&mut self.evidence);
+        if withdrawn.iter().any(Fix::is_proven) && reason != StopReason::Inconsistent {
+            self.evidence = evidence.with_only_results();
         }
-    }
-
-    fn apply(&mut self, fix: Fix, context: &StepContext<'_>) -> Step {
-        self.investigation.tried.push(fix.findings.clone());
-        if matches!(fix.findings[..], [Finding::DropBoundThinking | Finding::NoContentLists]) {
-            // Such a fix changes no attachment, so the rewritten request would look like the refused one.
-            self.investigation.refusal = None;
-            self.current_try.awaited = Awaited::Other;
-        } else {
-            self.current_try.awaited = Awaited::RewriteWithFix(context.sent.version());
+        match self.this_try.sends {
+            0 if withdrawn.is_empty() => self.send(Phase::TryingLast(reason)),
+            0 => self.enter(Phase::Restoring(reason), Step::Rewrite),
+            _ => give_up(refusal, reason),
         }
-        self.fixes.push(fix);
-        Step::Rewrite
-    }
-
-    fn send(&mut self) -> Step {
-        self.current_try.sends += 1;
-        self.current_try.has_unsent_fix = false;
-        Step::Send
-    }
-
-    /// Marks the refusal as unfixable, so that it costs no further probe for a while, and stops working on this try.
-    fn close_investigation(&mut self, reason: StopReason, context: &mut StepContext<'_>) -> Step {
-        // A try that could not probe does not show it to be unfixable, since the next one may be able to probe.
-        if let Some(refusal) = mem::take(&mut self.investigation).refusal
-            && (self.current_try.may_probe || refusal.class == Class::ContentPolicy)
-        {
-            context.memory.mark_unfixable(&refusal, Some(context.sent), context.now);
-        }
-        self.stop_working(reason)
-    }
-
-    /// Ends the work of this try. A request that has not been sent in its present version is still sent.
-    fn stop_working(&mut self, reason: StopReason) -> Step {
-        self.current_try.stopped = Some(reason);
-        if self.current_try.sends == 0 || self.current_try.has_unsent_fix { self.send() } else { Step::GiveUp(reason) }
     }
 }
 
-/// Why a refusal that has come `in_a_row` times is not investigated, if it is not.
-fn reason_to_pass_on(
-    refusal: &Refusal,
-    in_a_row: usize,
-    has_fixes: bool,
-    context: &StepContext<'_>,
-) -> Option<StopReason> {
-    // With a fix in place, a probe with plain string content has been accepted, so lists are suspect.
-    let suggests_lists = has_fixes || refusal.hints.contains(&Hint::NoLists);
-    match refusal.class {
-        Class::BoundThinking => return None,
-        Class::Invalid
-            if suggests_lists
-                && context.sent.has_only_text_parts()
-                && !context.memory.is_unfixable(refusal, context.sent, context.now) =>
-        {
-            return None;
-        }
-        _ if context.sent.attachments.is_empty() => return Some(StopReason::NoAttachments),
-        _ if context.memory.is_unfixable(refusal, context.sent, context.now) => {
-            return Some(StopReason::AlreadyInvestigated);
-        }
-        Class::ContentPolicy if in_a_row == 1 => return Some(StopReason::FirstOnPolicy),
-        Class::Failed if in_a_row == 1 => return Some(StopReason::FirstFailure),
-        _ => {}
+/// `refusal` is the reply to the request as it was last sent.
+fn give_up(refusal: &Refusal, reason: StopReason) -> Step {
+    let client_gets = match refusal.class {
+        Class::Invalid | Class::BoundThinking => ClientGets::FirstReply,
+        Class::Unrelated | Class::ContentPolicy | Class::Failed => ClientGets::LastReply,
+    };
+    Step::GiveUp(reason, client_gets)
+}
+
+impl Phase {
+    fn stop_reason(&self) -> Option<StopReason> {
+        if let Self::TryingLast(reason) = *self { Some(reason) } else { None }
     }
-    if refusal.status == 413
-        || fix::stated_limit(refusal, context).is_some()
-        || !context.memory.has_just_accepted(context.sent, context.now)
-    {
-        return None;
-    }
-    // These attachments have just been accepted. Only a refusal that persists, and could still be theirs, is probed.
-    let persists = in_a_row > if refusal.class == Class::Invalid { 1 } else { 2 };
-    let could_be_theirs = refusal.mentions_attachment || context.sent.bytes >= LARGE_BODY_BYTES;
-    if persists && could_be_theirs { None } else { Some(StopReason::JustAccepted) }
 }
 
 impl Default for RecoverySettings {

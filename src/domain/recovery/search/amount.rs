@@ -3,11 +3,14 @@
 use super::{Conclusion, Next, Search};
 use crate::domain::recovery::{
     feature::{Feature, Quantity},
-    probe::Experiment,
+    probe::{Experiment, SHORTEST_STRIP},
 };
 
 /// The search stops when the refused amount is within this factor of the accepted one.
-const PRECISION: f64 = 1.25;
+const PRECISION: f64 = 1.27;
+
+/// This factor is good enough when the last probes are needed for repeats.
+const FAIR_PRECISION: f64 = 1.6;
 
 /// This factor is good enough when no probe is left, and for a minimum size, since padding an image loses nothing.
 const ROUGH_PRECISION: f64 = 2.0;
@@ -24,9 +27,12 @@ impl Search<'_> {
         };
         let more_extreme = |one: u64, other: u64| if quantity.is_beyond(one, other) { one } else { other };
         let less_extreme = |one: u64, other: u64| if quantity.is_beyond(one, other) { other } else { one };
-        let plain = quantity.of_plain_probe(Self::baseline(self.results).side());
-        let accepted = self.accepted_features().filter_map(amount).fold(plain, more_extreme);
+        let plain = quantity.of_plain_probe(self.results.style().baseline.side());
         let refused = self.refused_alone().filter_map(amount).reduce(less_extreme)?;
+        // If a recently accepted amount is refused now, the provider has lowered its limit.
+        let recent =
+            self.recently_accepted.iter().copied().filter_map(amount).filter(|&own| quantity.is_beyond(refused, own));
+        let accepted = self.results.accepted_features().filter_map(amount).chain(recent).fold(plain, more_extreme);
         let experiment = |amount| Experiment::Features(vec![Feature::Amount(quantity, amount)]);
 
         // What matters of a request's size is the room that the text leaves for attachments.
@@ -35,7 +41,15 @@ impl Search<'_> {
             Quantity::RequestBytes => amount.saturating_sub(text).max(plain),
             _ => amount,
         });
-        if let Some(room) = self.midpoint(quantity, accepted_room, refused_room) {
+        let midpoint = self.midpoint(quantity, accepted_room, refused_room);
+        let blames_a_strip = quantity == Quantity::LongEdge && refused >= SHORTEST_STRIP;
+        if blames_a_strip
+            && self.results.lacks_control_for_strips()
+            && midpoint.is_none_or(|edge| edge < SHORTEST_STRIP)
+        {
+            return Some(Next::Probe(Experiment::shortest_strip()));
+        }
+        if let Some(room) = midpoint {
             return Some(Next::Probe(experiment(text + room)));
         }
         // If the text alone is too long, no change to the attachments can help.
@@ -51,8 +65,9 @@ impl Search<'_> {
     fn midpoint(&self, quantity: Quantity, accepted: u64, refused: u64) -> Option<u64> {
         let (low, high) = (accepted.min(refused), accepted.max(refused));
         let precision = match quantity {
-            _ if self.is_out_of_probes => ROUGH_PRECISION,
+            _ if self.probes_left == 0 => ROUGH_PRECISION,
             Quantity::ShortEdge => ROUGH_PRECISION,
+            _ if self.probes_left <= self.results.missing_repeats() => FAIR_PRECISION,
             Quantity::Pixels => PRECISION * PRECISION,
             _ => PRECISION,
         };

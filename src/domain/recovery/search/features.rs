@@ -2,15 +2,16 @@
 
 use super::{Conclusion, Next, Search};
 use crate::domain::recovery::{
-    feature::{Feature, features},
+    feature::{Feature, testable_features},
     probe::Experiment,
 };
 
 impl Search<'_> {
     /// Returns `None` once every feature of the request has been accepted.
     pub(super) fn find_feature(&self) -> Option<Next> {
-        let mut suspects = features(self.sent, Self::baseline(self.results));
-        suspects.retain(|suspect| !self.is_accepted(suspect));
+        let style = self.results.style();
+        let mut suspects = testable_features(self.sent, style.baseline);
+        suspects.retain(|own| !self.is_accepted(own) && (style.keeps_positions || !matches!(own, Feature::Role(_))));
 
         // Only a feature that was refused by itself is blamed.
         for suspect in &suspects {
@@ -23,12 +24,9 @@ impl Search<'_> {
                 }
             }
         }
-        let group = self.half_of_a_refused_set(&suspects).or_else(|| self.hinted(&suspects)).unwrap_or(suspects);
+        let group = self.half_of_a_refused_set(&suspects).or_else(|| self.hinted(&suspects));
+        let group = group.or_else(|| self.new_in_this_request(&suspects)).unwrap_or(suspects);
         (!group.is_empty()).then_some(Next::Probe(Experiment::Features(group)))
-    }
-
-    pub(super) fn accepted_features(&self) -> impl Iterator<Item = Feature> {
-        self.results.accepted_features().chain(self.accepted_amounts.iter().copied())
     }
 
     /// The features that were refused by themselves, and have not been accepted since.
@@ -38,7 +36,7 @@ impl Search<'_> {
     }
 
     fn is_accepted(&self, feature: &Feature) -> bool {
-        self.accepted_features().any(|accepted| accepted.covers(feature))
+        self.results.accepted_features().any(|accepted| accepted.covers(feature))
     }
 
     /// The first half of the suspects in the smallest refused set that the request still has.
@@ -55,6 +53,12 @@ impl Search<'_> {
         let mut smallest = unexplained.map(remaining).filter(|set| !set.is_empty()).min_by_key(Vec::len)?;
         smallest.truncate(smallest.len().div_ceil(2));
         Some(smallest)
+    }
+
+    /// The suspects that no recently answered request had. The others come later, as a provider may change its limits.
+    fn new_in_this_request(&self, suspects: &[Feature]) -> Option<Vec<Feature>> {
+        let is_new = |suspect: &Feature| !self.recently_accepted.iter().any(|accepted| accepted.covers(suspect));
+        Some(suspects.iter().copied().filter(is_new).collect::<Vec<_>>()).filter(|group| !group.is_empty())
     }
 
     /// The suspects that the error's text points at.

@@ -12,7 +12,7 @@ use crate::domain::{
 impl Search<'_> {
     pub(super) fn find_file(&self) -> Next {
         let attachments = &self.sent.attachments;
-        let accepted: HashSet<_> = self.results.accepted_attachments().collect();
+        let accepted: HashSet<_> = self.results.accepted_attachments().chain(self.spared.iter().copied()).collect();
         let all = self.all_versions();
 
         for (index, attachment) in attachments.iter().enumerate() {
@@ -27,11 +27,11 @@ impl Search<'_> {
         };
         let present: HashSet<_> = all.iter().collect();
         let refused_sets =
-            self.results.refused_attachment_sets().filter(|set| set.iter().all(|own| present.contains(own)));
-        if let Some(smallest) = refused_sets.min_by_key(|set| untested(set).len()) {
+            self.results.refused_attachment_sets().filter(|(_, set)| set.iter().all(|own| present.contains(own)));
+        if let Some((experiment, smallest)) = refused_sets.min_by_key(|(_, set)| untested(set).len()) {
             let suspects = untested(smallest);
             if suspects.is_empty() {
-                return self.confirm(&Experiment::Real(smallest.to_vec()), Conclusion::Together);
+                return self.confirm(experiment, Conclusion::Together);
             }
             return Next::Probe(Experiment::Real(self.likelier_half(&suspects)));
         }
@@ -45,14 +45,14 @@ impl Search<'_> {
         if !suspects.is_empty() {
             return Next::Probe(Experiment::Real(suspects));
         }
-        let whole = Experiment::Real(all);
+        let whole = self.whole_request();
         if self.was_refused && self.results.outcome(&whole).is_none() {
             Next::Probe(whole)
         } else if self.was_refused && self.refusal.status == 413 {
             // A gateway that parses the body drops a probe's padding, so a probe cannot show its backend's size limit.
             Next::Conclude(Conclusion::Together)
         } else {
-            Next::Conclude(Conclusion::AttachmentsAccepted)
+            self.all_accepted()
         }
     }
 

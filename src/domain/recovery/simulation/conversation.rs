@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::provider::Rule;
+use super::provider::{Request, Rule};
 use crate::domain::{
     attachment::{AttachmentKind, Format, Size},
     dialect::{Dialect, Role},
@@ -14,8 +14,9 @@ use crate::domain::{
 /// About what a probe has besides its attachments.
 const PROBE_TEXT_BYTES: usize = 300;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Conversation {
+    pub dialect: Dialect,
     pub attachments: Vec<SentAttachment>,
     text_bytes: usize,
     has_tools: bool,
@@ -26,7 +27,18 @@ impl Conversation {
         let count = if rng.bool() { rng.usize(1..6) } else { rng.usize(6..40) };
         let attachments: Vec<_> = (0..count).map(|turn| random_attachment(rng, turn, turn + 1 == count)).collect();
         let has_tools = rng.bool() || attachments.iter().any(|attachment| attachment.role == Role::Tool);
-        Self { attachments, text_bytes: rng.usize(1000..300_000), has_tools }
+        let text_bytes = rng.usize(1000..300_000);
+        Self { dialect: Dialect::ALL[text_bytes % Dialect::ALL.len()], attachments, text_bytes, has_tools }
+    }
+
+    /// Adds a user message with an image of this size, or a file of this kind, and returns its id.
+    pub fn add(&mut self, kind: AttachmentKind, size: Size, tiles: usize) -> Digest {
+        let turn = self.attachments.len();
+        let id = Digest::of(&turn.to_le_bytes());
+        let images = vec![SentImage { format: Format::Png, size, bytes: 9000, animated: false }; tiles];
+        self.attachments.iter_mut().for_each(|older| older.in_current_turn = false);
+        self.attachments.push(SentAttachment { id, source: id, turn, bytes: 9000, images, ..test_file(kind) });
+        id
     }
 
     /// A rule that this conversation breaks, and that a changed conversation could keep.
@@ -45,20 +57,26 @@ impl Conversation {
                 7 => Rule::MaxImageBytes(rng.usize(50_000..250_000)),
                 8 => Rule::MaxImages(rng.usize(1..30)),
                 9 => Rule::MaxRequestBytes(self.text_bytes + rng.usize(100_000..3_000_000)),
-                10 => Rule::NoPdf,
+                10 => Rule::Kind(AttachmentKind::Pdf),
                 _ => Rule::File { id: file.id, in_any_encoding: file.is_link || rng.bool() },
             };
-            if rule.refuses(&sent, false, &[]) {
+            if rule.refuses(&self.request(&sent, &Lesson::default())) {
                 return rule;
             }
         }
     }
 
-    /// The attachments that `sent` has in another encoding than the client's.
-    pub fn reencoded_in(&self, sent: &Sent) -> Vec<Digest> {
+    /// What the provider gets if the conversation is sent as `sent`.
+    pub fn request(&self, sent: &Sent, lesson: &Lesson) -> Request {
         let encoding = |own: &SentAttachment| own.images.first().map(|image| (image.format, image.size, image.bytes));
         let changed = sent.attachments.iter().filter(|own| encoding(own) != encoding(&self.attachments[own.turn]));
-        changed.map(|own| own.id).collect()
+        Request {
+            sent: sent.clone(),
+            reencoded: changed.map(|own| own.id).collect(),
+            is_probe: false,
+            has_made_up_turns: false,
+            drops_bound_thinking: lesson.drop_bound_thinking,
+        }
     }
 
     pub fn rewritten(&self, lesson: &Lesson) -> Sent {
@@ -67,9 +85,12 @@ impl Conversation {
         let goes_out = |attachment: &&SentAttachment| match (attachment.kind, lesson.workaround(&attachment.id)) {
             (_, Some(Workaround::Omit | Workaround::Drop | Workaround::Withhold)) => false,
             (AttachmentKind::Image, _) => sees,
+            (AttachmentKind::Audio, _) => lesson.takes_audio != Some(false),
+            (AttachmentKind::Video, _) => lesson.takes_video != Some(false),
             (_, workaround) => lesson.takes_pdf != Some(false) && workaround != Some(Workaround::Reencode),
         };
-        let mut attachments: Vec<_> = self.attachments.iter().filter(goes_out).map(|own| fitted(own, lesson)).collect();
+        let mut attachments: Vec<_> =
+            self.attachments.iter().filter(goes_out).map(|own| fitted(own, self.dialect, lesson)).collect();
         let bytes =
             |attachments: &[SentAttachment]| self.text_bytes + attachments.iter().map(|own| own.bytes).sum::<usize>();
         while !attachments.is_empty()
@@ -79,10 +100,10 @@ impl Conversation {
             attachments.remove(0);
         }
         Sent {
-            dialect: Dialect::Chat,
+            dialect: self.dialect,
             bytes: bytes(&attachments),
             has_tools: self.has_tools,
-            first_edited_turn: None,
+            first_edited_turn: Some(0),
             attachments,
         }
     }
@@ -102,6 +123,8 @@ fn random_attachment(rng: &mut Rng, turn: usize, in_current_turn: bool) -> SentA
     let is_inline_image = kind == AttachmentKind::Image && !is_link;
     SentAttachment {
         id: Digest::of(&turn.to_le_bytes()),
+        source: Digest::of(&turn.to_le_bytes()),
+        name: None,
         kind,
         turn,
         in_current_turn,
@@ -117,13 +140,16 @@ fn random_attachment(rng: &mut Rng, turn: usize, in_current_turn: bool) -> SentA
     }
 }
 
-fn fitted(attachment: &SentAttachment, lesson: &Lesson) -> SentAttachment {
+fn fitted(attachment: &SentAttachment, dialect: Dialect, lesson: &Lesson) -> SentAttachment {
     let limits = &lesson.limits;
     let mut fitted = attachment.clone();
-    if lesson.moves(Dialect::Chat, fitted.role) {
+    if lesson.moves(dialect, fitted.role) {
         fitted.role = Role::User;
     }
     fitted.detail.take_if(|level| lesson.refused_details.contains(level));
+    if lesson.workaround(&attachment.id) == Some(Workaround::Untile) {
+        fitted.images.truncate(1);
+    }
     for image in &mut fitted.images {
         let is_refused_format = limits.formats.as_ref().is_some_and(|formats| !formats.contains(&image.format));
         if is_refused_format || lesson.workaround(&attachment.id) == Some(Workaround::Reencode) {
@@ -134,38 +160,57 @@ fn fitted(attachment: &SentAttachment, lesson: &Lesson) -> SentAttachment {
         let scale = limits.max_edge.map_or(1.0, |edge| (f64::from(edge) / f64::from(image.size.long())).min(1.0));
         let side = |length: u32| ((f64::from(length) * scale) as u32).max(limits.min_edge.unwrap_or(1));
         image.size = Size::new(side(image.size.width), side(image.size.height));
+        let thinnest = image.size.long().div_ceil(limits.max_aspect.unwrap_or(u32::MAX));
+        image.size = Size::new(image.size.width.max(thinnest), image.size.height.max(thinnest));
         image.bytes = image.bytes.min(limits.max_image_bytes.unwrap_or(usize::MAX));
         fitted.bytes = image.bytes;
     }
     fitted
 }
 
-/// The request that carries out `probe`.
-pub fn probe_request(probe: &Probe, sent: &Sent) -> Sent {
+/// The request that carries out `probe` for the refused `request`.
+pub fn probe_request(probe: &Probe, request: Request) -> Request {
     let mut attachments = Vec::new();
     for attachment in &probe.attachments {
-        let test_file = SentAttachment {
-            id: Digest::of(b"test file"),
-            kind: AttachmentKind::Pdf,
-            turn: attachment.turn,
-            in_current_turn: true,
-            role: attachment.role,
-            detail: None,
-            is_link: false,
-            bytes: 800,
-            images: Vec::new(),
-        };
-        attachments.push(match attachment.content {
-            ProbeContent::Real(index) => sent.attachments[index].clone(),
-            ProbeContent::TestPdf => test_file,
+        let content = match attachment.content {
+            ProbeContent::Nothing => continue,
+            ProbeContent::Real(index) => request.sent.attachments[index].clone(),
+            ProbeContent::TestFile(kind) => test_file(kind),
             ProbeContent::TestImage(spec) => {
                 let bytes = spec.min_bytes.max(300 + spec.size.pixels() as usize / 200);
                 let images = vec![SentImage { format: spec.format, size: spec.size, bytes, animated: spec.animated }];
-                let detail = spec.detail.map(Into::into);
-                SentAttachment { kind: AttachmentKind::Image, detail, bytes, images, ..test_file }
+                SentAttachment {
+                    detail: spec.detail.map(Into::into),
+                    bytes,
+                    images,
+                    ..test_file(AttachmentKind::Image)
+                }
             }
-        });
+        };
+        attachments.push(SentAttachment { turn: attachment.turn, role: attachment.role, ..content });
     }
     let bytes = PROBE_TEXT_BYTES + attachments.iter().map(|attachment| attachment.bytes).sum::<usize>();
-    Sent { bytes: bytes.max(probe.min_bytes), has_tools: probe.declares_tool, attachments, ..sent.clone() }
+    Request {
+        sent: Sent { bytes: bytes.max(probe.min_bytes), has_tools: probe.declares_tool, attachments, ..request.sent },
+        is_probe: true,
+        has_made_up_turns: probe.attachments.iter().any(|attachment| attachment.role != Role::User),
+        ..request
+    }
+}
+
+fn test_file(kind: AttachmentKind) -> SentAttachment {
+    let id = Digest::of(b"test file");
+    SentAttachment {
+        id,
+        source: id,
+        name: None,
+        kind,
+        turn: 0,
+        in_current_turn: true,
+        role: Role::User,
+        detail: None,
+        is_link: false,
+        bytes: 800,
+        images: Vec::new(),
+    }
 }

@@ -1,14 +1,27 @@
 //! A simulated provider with hidden rules, unhelpful error messages and outages.
 
+use std::io::Write;
+
 use fastrand::Rng;
+use serde_json::json;
 
 use crate::domain::{
     attachment::{AttachmentKind, Format, Size},
     dialect::Role,
     digest::Digest,
     provider::{Finding, Limit, Workaround},
-    recovery::{Refusal, Reply, Sent, SentAttachment},
+    recovery::{Reply, ReplyReader, Sent, SentAttachment},
 };
+
+/// What the provider gets.
+pub struct Request {
+    pub sent: Sent,
+    /// The files that pixgate has encoded anew.
+    pub reencoded: Vec<Digest>,
+    pub is_probe: bool,
+    pub has_made_up_turns: bool,
+    pub drops_bound_thinking: bool,
+}
 
 /// One reason for which the provider refuses a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +36,17 @@ pub enum Rule {
     MaxImageBytes(usize),
     MaxImages(usize),
     MaxRequestBytes(usize),
-    NoPdf,
+    MaxAspect(u32),
+    Kind(AttachmentKind),
+    /// A tool call or a turn of the model is refused unless the model really made it.
+    MadeUpTurns,
+    /// A content filter refuses this file.
+    Policy(Digest),
+    BoundThinking,
+    /// The option that drops bound thinking is itself refused.
+    NoDropBlock,
+    /// Tiles do not fit in the model's context.
+    Tiles,
     /// One file is refused, either as the client encoded it or however it is encoded.
     File {
         id: Digest,
@@ -46,22 +69,32 @@ pub struct Provider {
     pub rules: Vec<Rule>,
     pub wording: Wording,
     pub status: u16,
+    /// A refusal comes with status 200, behind the opening event of a stream.
+    pub refuses_in_stream: bool,
     /// The chance that a request begins an outage, and how many requests the current one will still fail.
     pub outage_chance: f64,
     pub outage_left: u32,
     /// The chance that a request is refused with a 400, whatever it holds.
     pub accident_chance: f64,
     /// Reading a message takes longer than all else in a simulation, so each is read once.
-    refusals: Vec<(u16, String, Refusal)>,
+    refusals: Vec<(u16, String, Reply)>,
 }
 
 impl Provider {
     pub fn new(rules: Vec<Rule>, wording: Wording, status: u16) -> Self {
-        Self { rules, wording, status, outage_chance: 0.0, outage_left: 0, accident_chance: 0.0, refusals: Vec::new() }
+        Self {
+            rules,
+            wording,
+            status,
+            refuses_in_stream: false,
+            outage_chance: 0.0,
+            outage_left: 0,
+            accident_chance: 0.0,
+            refusals: Vec::new(),
+        }
     }
 
-    /// `converted` lists the files that pixgate has encoded anew.
-    pub fn reply(&mut self, request: &Sent, is_probe: bool, converted: &[Digest], rng: &mut Rng) -> Reply {
+    pub fn reply(&mut self, request: &Request, rng: &mut Rng) -> Reply {
         if self.outage_left == 0 && rng.f64() < self.outage_chance {
             self.outage_left = rng.u32(1..5);
         }
@@ -72,10 +105,11 @@ impl Provider {
         if self.accident_chance > 0.0 && rng.f64() < self.accident_chance {
             return self.refuse(400, "Error 1210".to_owned());
         }
-        let Some(&rule) = self.rules.iter().find(|rule| rule.refuses(request, is_probe, converted)) else {
+        let Some(&rule) = self.rules.iter().find(|rule| rule.refuses(request)) else {
             return Reply::Answered;
         };
         let message = match self.wording {
+            _ if !rule.can_be_probed() => rule.message(),
             Wording::True => rule.message(),
             Wording::Misleading => rule.wrong_message().to_owned(),
             Wording::Meaningless if self.status == 500 => "Internal error".to_owned(),
@@ -87,10 +121,18 @@ impl Provider {
     fn refuse(&mut self, status: u16, message: String) -> Reply {
         let known = self.refusals.iter().position(|(own_status, own, _)| (*own_status, own) == (status, &message));
         let index = known.unwrap_or_else(|| {
-            self.refusals.push((status, message.clone(), Refusal::read(status, message.as_bytes())));
+            let error = json!({"type": "response.failed", "response": {"error": {"code": status, "message": message}}});
+            let (mut reader, body) = match self.refuses_in_stream {
+                true => {
+                    (ReplyReader::new(200), format!("data: {{\"type\":\"response.created\"}}\n\ndata: {error}\n\n"))
+                }
+                false => (ReplyReader::new(status), message.clone()),
+            };
+            let _ = reader.write_all(body.as_bytes());
+            self.refusals.push((status, message, reader.finish()));
             self.refusals.len() - 1
         });
-        Reply::Refused(self.refusals[index].2.clone())
+        self.refusals[index].2.clone()
     }
 
     /// Whether a rule bears out `finding`. A limit that bisection found may be up to twice as strict as the real one.
@@ -99,7 +141,11 @@ impl Provider {
         self.rules.iter().any(|&rule| match (finding, rule) {
             (Finding::Sees(false), Rule::TextOnly)
             | (Finding::NoImagesWithTools, Rule::NoImagesWithTools)
-            | (Finding::NoPdf, Rule::NoPdf) => true,
+            | (Finding::NoPdf, Rule::Kind(AttachmentKind::Pdf))
+            | (Finding::NoAudio, Rule::Kind(AttachmentKind::Audio))
+            | (Finding::NoVideo, Rule::Kind(AttachmentKind::Video)) => true,
+            (Finding::Workaround(found, Workaround::Withhold), Rule::Policy(id)) => *found == id,
+            (&Finding::Limit(Limit::MaxAspect, found), Rule::MaxAspect(real)) => is_near(found, real.into()),
             (Finding::FailsOnImages, Rule::TextOnly) => self.status == 500,
             (Finding::Position { role, .. }, Rule::Position(real)) => *role == real,
             (Finding::RefusedFormat(format), Rule::Format(real)) => *format == real,
@@ -120,7 +166,8 @@ impl Provider {
 }
 
 impl Rule {
-    pub fn refuses(self, request: &Sent, is_probe: bool, converted: &[Digest]) -> bool {
+    pub fn refuses(self, got: &Request) -> bool {
+        let request = &got.sent;
         let any = |test: &dyn Fn(&SentAttachment) -> bool| request.attachments.iter().any(test);
         let any_size = |test: &dyn Fn(Size) -> bool| request.images().any(|image| test(image.size));
         let has_image = request.image_attachments().next().is_some();
@@ -135,12 +182,23 @@ impl Rule {
             Self::MaxImageBytes(limit) => request.images().any(|image| image.bytes > limit),
             Self::MaxImages(limit) => request.image_attachments().count() > limit,
             Self::MaxRequestBytes(limit) => request.bytes > limit,
-            Self::NoPdf => any(&|attachment| attachment.kind == AttachmentKind::Pdf),
+            Self::MaxAspect(limit) => any_size(&|size| size.long() > limit * size.short()),
+            Self::Kind(kind) => any(&|attachment| attachment.kind == kind),
+            Self::MadeUpTurns => got.has_made_up_turns,
+            Self::Policy(id) => any(&|attachment| attachment.id == id),
+            Self::BoundThinking => !got.is_probe && !got.drops_bound_thinking,
+            Self::NoDropBlock => !got.is_probe && got.drops_bound_thinking,
+            Self::Tiles => any(&|attachment| attachment.images.len() > 1),
             Self::File { id, in_any_encoding } => {
-                any(&|attachment| attachment.id == id) && (in_any_encoding || !converted.contains(&id))
+                any(&|attachment| attachment.id == id) && (in_any_encoding || !got.reencoded.contains(&id))
             }
-            Self::Unrelated => !is_probe,
+            Self::Unrelated => !got.is_probe,
         }
+    }
+
+    /// The other rules are known only by their wording.
+    fn can_be_probed(self) -> bool {
+        !matches!(self, Self::Policy(_) | Self::BoundThinking | Self::Tiles)
     }
 
     fn message(self) -> String {
@@ -155,8 +213,14 @@ impl Rule {
             Self::MaxImageBytes(limit) => format!("Error 20: image exceeds {limit} bytes"),
             Self::MaxImages(limit) => format!("too many images and documents: {limit} + 1 > {limit}"),
             Self::MaxRequestBytes(limit) => format!("Request body exceeds the limit: {limit} bytes"),
-            Self::NoPdf => "PDF input is not supported".to_owned(),
-            Self::File { .. } => "Could not process image".to_owned(),
+            Self::MaxAspect(limit) => format!("absolute aspect ratio must be smaller than {}", limit + 1),
+            Self::Kind(_) => "PDF, audio or video input is not supported".to_owned(),
+            Self::MadeUpTurns => "reasoning_content is missing in assistant tool call message".to_owned(),
+            Self::Policy(_) => "Rejected by the safety system".to_owned(),
+            Self::BoundThinking => "The thinking block is bound to a different conversation".to_owned(),
+            Self::NoDropBlock => "block_binding: Extra inputs are not permitted".to_owned(),
+            Self::Tiles => "The request exceeds the context length".to_owned(),
+            Self::File { .. } => "messages.0.content: Could not process image".to_owned(),
             Self::Unrelated => "messages[3].content must be a string".to_owned(),
         }
     }
@@ -165,11 +229,9 @@ impl Rule {
         match self {
             Self::TextOnly | Self::MaxImages(_) => "Could not process image",
             Self::MaxEdge(_) | Self::Format(_) => "image exceeds 20 MB maximum",
-            Self::MinEdge(_) | Self::MaxRequestBytes(_) | Self::NoPdf => "Too many images",
+            Self::MinEdge(_) | Self::MaxRequestBytes(_) | Self::Kind(_) => "Too many images",
             Self::MaxImageBytes(_) | Self::Detail => "Unsupported image format",
-            Self::Position(_) | Self::NoImagesWithTools | Self::File { .. } | Self::Unrelated => {
-                "This model does not support image input"
-            }
+            _ => "This model does not support image input",
         }
     }
 }

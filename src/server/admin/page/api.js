@@ -24,7 +24,7 @@
  * @typedef {{request: RequestRecord, upstream_url: string | null, dialect?: string, bytes_in?: number,
  *   bytes_out?: number, images?: ImageReport[], files?: FileReport[]}} Details
  * @typedef {{id: string | null, model: string, upstream: string, known: string, evidence: string | null,
- *   expires: number | null}} ModelRow
+ *   owner: string | null, expires: number | null, checked_again: boolean}} ModelRow
  */
 
 const TIMEOUT_MS = 10_000;

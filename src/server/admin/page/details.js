@@ -61,7 +61,7 @@ function failure({ outcome }, { request, upstream_url }) {
 function recovery({ request: { steps, learned } }) {
   if (steps.length === 0 && learned.length === 0) return null;
   const lessons = learned.map(({ id, known, evidence }) =>
-    make("p", "row", make("b", "", `ProvenFinding: ${known}.`), `Shown by: ${evidence}.`, forgetButton(id)),
+    make("p", "row", make("b", "", `Learned: ${known}.`), `Shown by: ${evidence}.`, forgetButton(id)),
   );
   return make("section", "recovery", make("h3", "", "Recovery"), make("ol", "", ...steps.map(step)), ...lessons);
 }

@@ -36,8 +36,9 @@ export function forgetButton(id) {
 }
 
 /** @param {ModelRow} row */
-function modelRow({ id, model, upstream, known, evidence, expires }) {
-  const until = expires === null ? "" : new Date(expires * 1000).toLocaleDateString();
-  const cells = [modelName(model), upstream, known, evidence, until, id !== null && forgetButton(id)];
+function modelRow({ id, model, upstream, known, owner, evidence, expires, checked_again }) {
+  const time = expires === null ? "" : new Date(expires * 1000).toLocaleString();
+  const until = checked_again ? `${time}, then checked again` : time;
+  const cells = [modelName(model), upstream, known, owner, evidence, until, id !== null && forgetButton(id)];
   return make("tr", "", ...cells.map((cell) => make("td", "", cell)));
 }

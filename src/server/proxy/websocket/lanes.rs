@@ -1,7 +1,7 @@
 //! One WebSocket can carry several conversations, each in the lane that its messages' `stream_id` names. A reply must
 //! be matched with the message of its own lane.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, sync::Arc};
 
 use lru::LruCache;
 
@@ -11,7 +11,7 @@ use crate::{
         json::Value,
         recovery::{Reply, Sent},
     },
-    server::{admin::Recording, proxy::recover::Tracker},
+    server::proxy::exchange::{Call, Exchange},
 };
 
 /// The lanes beyond this number are forgotten, least recently used first. Their messages are still rewritten.
@@ -22,28 +22,84 @@ pub struct Lanes(LruCache<Digest, Lane>);
 #[derive(Default)]
 pub struct Lane {
     /// `response.steer` names no model, so the last one is kept.
-    pub model: Option<String>,
+    model: Option<String>,
     /// The lane's last message that had attachments. They stay in the history on the server.
-    pub sent: Option<Sent>,
-    /// The record of the last `response.create`, until that has its outcome.
-    pub recording: Option<Recording>,
-    /// It is set while a message that involves attachments awaits its outcome.
-    pub tracker: Option<Tracker>,
+    sent: Option<Arc<Sent>>,
+    /// The last `response.create`, until it has its outcome.
+    response: Option<Exchange>,
+    /// A later message of another kind that has attachments. The response's outcome is its outcome too.
+    addition: Option<Exchange>,
     /// The last message held only the end of the history, so an error's paths do not lead into the whole of it.
-    pub is_incremental: bool,
+    is_incremental: bool,
 }
 
 impl Lanes {
     /// The lane of a client's message or a server's event. Those without a `stream_id` share one.
-    pub fn of(&mut self, message: Value<'_>) -> &mut Lane {
-        self.0.get_or_insert_mut(Digest::of(message.text_of("stream_id").as_bytes()), Lane::default)
+    pub fn id_of(message: Option<Value<'_>>) -> Digest {
+        Digest::of(message.map(|message| message.text_of("stream_id")).unwrap_or_default().as_bytes())
+    }
+
+    pub fn get(&mut self, id: Digest) -> &mut Lane {
+        self.0.get_or_insert_mut(id, Lane::default)
     }
 
     /// The upstream has ended the connection, so no open message will be answered.
     pub fn abandon(&mut self) {
-        for recording in self.0.iter_mut().filter_map(|(_, lane)| lane.recording.take()) {
-            recording.finish(&Reply::Unclear);
+        for (_, lane) in &mut self.0 {
+            lane.finish(Reply::Unclear);
         }
+    }
+}
+
+impl Lane {
+    /// Notes a client's message, and returns the model that it is for.
+    pub fn begin(&mut self, message: Value<'_>, creates_response: bool) -> Option<String> {
+        if let Some(model) = message.get("model").and_then(Value::text) {
+            self.model = Some(model.into_owned());
+        }
+        if creates_response {
+            self.is_incremental = message.string("previous_response_id").is_some();
+            self.sent.take_if(|_| !self.is_incremental);
+            (self.response, self.addition) = (None, None);
+        }
+        self.model.clone()
+    }
+
+    pub fn await_reply(&mut self, mut exchange: Exchange, call: &Call<'_>, creates_response: bool) {
+        match (&exchange.sent, &self.sent) {
+            (Some(sent), _) => self.sent = Some(sent.clone()),
+            (None, Some(sent)) if creates_response => exchange.continue_history(call, sent.clone()),
+            (None, _) => {}
+        }
+        if creates_response {
+            self.response = Some(exchange);
+            return;
+        }
+        // No event answers any other kind of message by itself.
+        exchange.recording.finish(&Reply::Answered);
+        if exchange.sent.is_some() {
+            self.addition = Some(exchange);
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.response.is_some() || self.addition.is_some()
+    }
+
+    /// Records the outcome of the open messages, and returns whether recovery wants the client to try again.
+    pub fn finish(&mut self, mut reply: Reply) -> bool {
+        if let Reply::Refused(refusal) = &mut reply
+            && self.is_incremental
+        {
+            refusal.paths.clear();
+        }
+        // Recovery follows only the newest attachments.
+        let Some(newest) = self.addition.take().or_else(|| self.response.take()) else { return false };
+        let should_try_again = newest.finish(reply.clone());
+        if let Some(response) = self.response.take() {
+            response.recording.finish(&reply);
+        }
+        should_try_again
     }
 }
 

@@ -23,10 +23,7 @@ use super::{
     request,
 };
 use crate::{
-    domain::{
-        dialect::{Dialect, Endpoint},
-        digest::Digest,
-    },
+    domain::{dialect::Endpoint, digest::Digest},
     services::http::Body,
     util::sync::lock,
 };
@@ -47,7 +44,7 @@ impl Proxy {
         let recording = self.start_recording(&outbound);
         let dialect = outbound.dialect;
         let is_websocket = headers::has_token(&outbound.head.headers, header::UPGRADE, b"websocket");
-        let endpoint = endpoint.filter(|endpoint| is_websocket && endpoint.dialect == Dialect::Responses);
+        let endpoint = endpoint.filter(|endpoint| is_websocket && endpoint.dialect.quirks().has_websocket);
         match self.handshake(outbound, endpoint, flags).await {
             Ok(response) => request::relay(response, &recording),
             Err(error) => error.respond(dialect, &recording),

@@ -5,7 +5,7 @@
 
 use std::{
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures_util::{
@@ -34,17 +34,14 @@ use crate::{
     domain::{
         dialect::{Endpoint, RecentCalls},
         json::{ScanError, ScannedJson, Value},
-        provider::{LimitOverrides, ModelKey},
+        provider::LimitOverrides,
         recovery::Reply,
     },
-    server::{
-        admin::{Content, Recording},
-        proxy::{
-            Outbound, Proxy,
-            fail_open::unless_it_panics,
-            headers::RequestFlags,
-            recover::{RecoverableRequest, Tracker},
-        },
+    server::proxy::{
+        Outbound, Proxy,
+        exchange::{Call, Exchange, Outgoing, Transport},
+        fail_open::unless_it_panics,
+        headers::RequestFlags,
     },
     util::sync::lock,
 };
@@ -70,6 +67,18 @@ pub struct Relay<'a> {
     recent_calls: Mutex<RecentCalls>,
     /// How many responses are under way.
     open_responses: watch::Sender<usize>,
+}
+
+/// A client's message. The relay writes it once its lane is ready for the reply, which always comes later.
+struct TextMessage(Utf8Bytes);
+
+impl Transport for TextMessage {
+    type Response = Utf8Bytes;
+
+    async fn send(&mut self, outgoing: Outgoing) -> (Utf8Bytes, Option<Reply>) {
+        let edited = outgoing.body.and_then(|body| Utf8Bytes::try_from(body.to_vec()).ok());
+        (edited.unwrap_or_else(|| self.0.clone()), None)
+    }
 }
 
 /// How a relay ends.
@@ -184,73 +193,28 @@ impl<'a> Relay<'a> {
     }
 
     async fn rewrite(&self, text: Utf8Bytes, scanned: Result<ScannedJson, ScanError>) -> Utf8Bytes {
-        let began = Instant::now();
-        let recording = self.proxy.start_recording(&self.outbound);
-        recording.update(|record| {
-            record.status = Some(StatusCode::SWITCHING_PROTOCOLS.as_u16());
-            record.bytes = text.len();
-            // The scan corrects this if the message can be read.
-            record.content = Content::Unreadable;
+        let mut exchange = Exchange::new(self.proxy, self.proxy.start_recording(&self.outbound), text.len());
+        let json = scanned.inspect_err(|error| {
+            warn!("{}: a WebSocket message goes out uninspected, because {error}", self.outbound.upstream.name);
         });
-        let json = match scanned {
-            Ok(json) => json,
-            Err(error) => {
-                warn!("{}: a WebSocket message goes out uninspected, because {error}", self.outbound.upstream.name);
-                recording.finish(&Reply::Answered);
-                return text;
-            }
-        };
-        let message = json.root();
-        let creates_response = message.text_of("type") == "response.create";
-        let endpoint = Endpoint { model: self.start_message(message, &recording), ..self.endpoint.clone() };
-
-        let mut edited = None;
-        let recent_calls = lock(&self.recent_calls).clone();
-        let panics = &self.proxy.services.panics;
-        let scan = self.proxy.scan(&self.outbound, &endpoint, self.flags, &json, recent_calls, &recording);
-        if let Some(request) = unless_it_panics(panics, scan).await.flatten()
-            && let Some(recoverable) =
-                unless_it_panics(panics, RecoverableRequest::start(self.proxy, &self.outbound, &request, &recording))
-                    .await
-        {
-            recoverable.record_report();
-            edited = recoverable.rewritten.body.and_then(|body| Utf8Bytes::try_from(body.to_vec()).ok());
-            let mut lanes = lock(&self.lanes);
-            let lane = lanes.of(message);
-            lane.sent = Some(recoverable.rewritten.sent);
-            lane.tracker = Some(recoverable.tracker);
-        }
-        recording.update(|record| record.added = began.elapsed());
+        let message = json.as_ref().ok().map(ScannedJson::root);
+        let lane_id = Lanes::id_of(message);
+        let creates_response = message.is_some_and(|message| message.text_of("type") == "response.create");
+        exchange.recording.update(|record| {
+            record.status = Some(StatusCode::SWITCHING_PROTOCOLS.as_u16());
+            record.calls_model = creates_response;
+        });
         if creates_response {
-            lock(&self.lanes).of(message).recording = Some(recording);
-        } else {
-            // No event answers any other kind of message by itself.
-            recording.finish(&Reply::Answered);
-        }
-        edited.unwrap_or(text)
-    }
-
-    /// Notes a client's message in its lane, and returns the lane's model.
-    fn start_message(&self, message: Value<'_>, recording: &Recording) -> Option<String> {
-        let mut lanes = lock(&self.lanes);
-        let lane = lanes.of(message);
-        if let Some(model) = message.get("model").and_then(Value::text) {
-            lane.model = Some(model.into_owned());
-        }
-        if message.text_of("type") == "response.create" {
             self.open_responses.send_modify(|count| *count += 1);
-            recording.update(|record| record.calls_model = true);
-            lane.is_incremental = message.string("previous_response_id").is_some();
-            lane.tracker = None;
-            if !lane.is_incremental {
-                lane.sent = None;
-            } else if lane.sent.is_some() {
-                // The attachments on the server can still be refused, as they are after a change of model.
-                let model = ModelKey::new(&self.outbound.upstream, lane.model.as_deref().unwrap_or_default());
-                lane.tracker = Some(Tracker::for_history(self.proxy, model, recording));
-            }
         }
-        lane.model.clone()
+        let model = message.and_then(|message| lock(&self.lanes).get(lane_id).begin(message, creates_response));
+        let endpoint = Endpoint { model, ..self.endpoint.clone() };
+        let recent_calls = lock(&self.recent_calls).clone();
+        let call = Call { outbound: &self.outbound, endpoint, flags: self.flags, recent_calls };
+
+        let (text, _) = exchange.run(&call, json.ok(), &mut TextMessage(text)).await;
+        lock(&self.lanes).get(lane_id).await_reply(exchange, &call, creates_response);
+        text
     }
 
     async fn read_upstream(&self, mut from_upstream: SplitStream<Socket>) -> End {
@@ -288,24 +252,8 @@ impl<'a> Relay<'a> {
     /// Records the outcome of a lane's last message, and returns whether recovery wants the client to try again.
     fn should_client_resend(&self, event: &ScannedJson) -> bool {
         let mut lanes = lock(&self.lanes);
-        let lane = lanes.of(event.root());
-        if lane.recording.is_none() && lane.tracker.is_none() {
-            return false;
-        }
-        let Some(mut reply) = Reply::of_event(event.text().clone()) else { return false };
-        if let Reply::Refused(refusal) = &mut reply
-            && lane.is_incremental
-        {
-            refusal.paths.clear();
-        }
-        let should_try_again = match (lane.tracker.take(), &lane.sent) {
-            (Some(tracker), Some(sent)) => tracker.finish(reply.clone(), sent),
-            _ => false,
-        };
-        if let Some(recording) = lane.recording.take() {
-            recording.finish(&reply);
-        }
-        should_try_again
+        let lane = lanes.get(Lanes::id_of(Some(event.root())));
+        lane.is_open() && Reply::of_event(event.text().clone()).is_some_and(|reply| lane.finish(reply))
     }
 
     /// Completes when pixgate is stopping and no response is under way.

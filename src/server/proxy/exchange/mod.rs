@@ -1,0 +1,185 @@
+//! Takes one request from its body to its outcome, whether that came by HTTP, by WebSocket or as a batch.
+
+mod recover;
+
+use std::{sync::Arc, time::Instant};
+
+pub use recover::Recoveries;
+
+use self::recover::Recovering;
+use super::{Outbound, Proxy, fail_open::unless_it_panics, headers::RequestFlags};
+use crate::{
+    domain::{
+        dialect::{Endpoint, RecentCalls},
+        json::{Chunks, ScannedJson, Value},
+        recovery::{ClientGets, Reply, Sent, Step},
+    },
+    pipeline::{self, RequestContext, Rewritten, ScannedRequest},
+    server::admin::{Content, Recording},
+    services::http::Credentials,
+};
+
+/// If it is dropped before its outcome is recorded, the client has left.
+pub struct Exchange {
+    proxy: Arc<Proxy>,
+    pub recording: Recording,
+    /// When the body had arrived.
+    received_at: Instant,
+    /// Only a request that involves attachments has these.
+    recovering: Option<Box<Recovering>>,
+    pub sent: Option<Arc<Sent>>,
+}
+
+/// What is known of a request to a model, apart from its body.
+pub struct Call<'a> {
+    pub outbound: &'a Outbound,
+    pub endpoint: Endpoint,
+    pub flags: RequestFlags,
+    pub recent_calls: RecentCalls,
+}
+
+pub trait Transport {
+    type Response;
+
+    /// Sends the request. It also returns the reply, if that shows before anything has to go to the client.
+    async fn send(&mut self, outgoing: Outgoing) -> (Self::Response, Option<Reply>);
+}
+
+#[derive(Default)]
+pub struct Outgoing {
+    /// It is `None` if the client's own body is to go out.
+    pub body: Option<Chunks>,
+    pub drops_bound_thinking: bool,
+    /// Whether a refusal could be healed by another send, so that it is worth looking for one.
+    pub may_be_resent: bool,
+}
+
+impl Exchange {
+    /// Begins with a body of this length.
+    pub fn new(proxy: &Arc<Proxy>, recording: Recording, bytes: usize) -> Self {
+        recording.update(|record| {
+            record.bytes = bytes;
+            // The scan corrects this if the body can be read.
+            record.content = Content::Unreadable;
+        });
+        Self { proxy: proxy.clone(), recording, received_at: Instant::now(), recovering: None, sent: None }
+    }
+
+    /// Scans, rewrites and sends the request, and returns the client's response. If the reply is not known yet, the
+    /// caller reports it to [`Self::finish`]. `json` is `None` for a body that cannot be read.
+    ///
+    /// The futures are boxed, so that requests without attachments do not carry their state around.
+    pub async fn run<T: Transport>(
+        &mut self,
+        call: &Call<'_>,
+        json: Option<ScannedJson>,
+        transport: &mut T,
+    ) -> (T::Response, Option<Reply>) {
+        let services = self.proxy.services.clone();
+        let panics = &services.panics;
+        let mut body = None;
+        if let Some(json) = json {
+            if call.endpoint.dialect.batched_requests(json.root()).next().is_some() {
+                body = unless_it_panics(panics, Box::pin(self.rewrite_batch(call, &json))).await.flatten();
+            } else if let Some(request) = unless_it_panics(panics, self.scan(call, &json)).await.flatten()
+                && let Some(rewritten) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await
+            {
+                return Box::pin(self.send_and_judge(call, &request, rewritten, transport)).await;
+            }
+        }
+        self.record_added_time();
+        transport.send(Outgoing { body, ..Outgoing::default() }).await
+    }
+
+    /// Sends a request that has attachments, and sends it again, changed, for as long as recovery asks for that.
+    async fn send_and_judge<'a, T: Transport>(
+        &mut self,
+        call: &Call<'_>,
+        request: &'a ScannedRequest<'a>,
+        mut rewritten: Rewritten<'a>,
+        transport: &mut T,
+    ) -> (T::Response, Option<Reply>) {
+        let services = self.proxy.services.clone();
+        let mut first = None;
+        self.record_added_time();
+        loop {
+            let report = self.record_report(&rewritten);
+            let drops_bound_thinking = self.lesson().drop_bound_thinking;
+            let outgoing = Outgoing { body: rewritten.body.clone(), drops_bound_thinking, may_be_resent: true };
+            let (response, reply) = transport.send(outgoing).await;
+            let Some(mut reply) = reply else {
+                self.sent = Some(rewritten.sent.into());
+                return (response, None);
+            };
+            let step = unless_it_panics(&services.panics, self.judge(call, request, &mut rewritten, &mut reply)).await;
+            let this = (response, reply, report);
+            let (response, reply, report) = match step {
+                Some(Step::Send) => {
+                    first.get_or_insert(this);
+                    continue;
+                }
+                Some(Step::GiveUp(_, ClientGets::FirstReply)) => first.unwrap_or(this),
+                _ => this,
+            };
+            self.recording.update(|record| record.report = Some(report));
+            return (response, Some(reply));
+        }
+    }
+
+    /// Takes a reply that is already on its way to the client, and records the outcome. Returns whether recovery goes
+    /// on with the client's next try.
+    pub fn finish(mut self, mut reply: Reply) -> bool {
+        let is_deferred = self.judge_late(&mut reply);
+        self.recording.finish(&reply);
+        is_deferred
+    }
+
+    async fn scan<'a>(&self, call: &Call<'_>, json: &'a ScannedJson) -> Option<ScannedRequest<'a>> {
+        let scanned = pipeline::scan(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await;
+        let model = pipeline::model_name(json.root().get("model").and_then(Value::text).as_deref(), &call.endpoint);
+        let content = match scanned {
+            Some(_) => Content::Attachments,
+            None if self.proxy.settings.load().policy.is_enabled_for(&model) => Content::NoAttachments,
+            None => Content::Disabled,
+        };
+        self.recording.update(|record| {
+            record.model = Some(model);
+            record.content = content;
+        });
+        scanned
+    }
+
+    async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Option<Chunks> {
+        self.recording.update(|record| record.content = Content::NoAttachments);
+        let batch =
+            pipeline::rewrite_batch(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await?;
+        self.recording.update(|record| {
+            record.content = Content::Attachments;
+            record.model = Some(batch.report.model.clone());
+            record.report = Some(batch.report.into());
+        });
+        batch.body
+    }
+
+    /// Takes the request's snapshot of the settings.
+    fn context(&self, call: &Call<'_>) -> RequestContext {
+        RequestContext {
+            settings: self.proxy.settings.load_full(),
+            credentials: call.credentials(),
+            endpoint: call.endpoint.clone(),
+            subagent: call.flags.subagent,
+            whole_history: !call.outbound.is_upgrade(),
+            recent_calls: call.recent_calls.clone(),
+        }
+    }
+
+    fn record_added_time(&self) {
+        self.recording.update(|record| record.added = self.received_at.elapsed());
+    }
+}
+
+impl Call<'_> {
+    fn credentials(&self) -> Credentials {
+        Credentials::of_client(self.outbound.upstream.clone(), self.endpoint.dialect, &self.outbound.head)
+    }
+}

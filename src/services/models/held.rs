@@ -1,0 +1,151 @@
+//! Reads a response until the model answers or refuses, and passes on every byte as it came.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, stream};
+use http::{Response, response::Parts};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use tokio::{
+    task::yield_now,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    domain::recovery::{Reply, ReplyReader},
+    services::http::{
+        Body, BoxError,
+        encoding::{ContentEncoding, Inflater},
+    },
+};
+
+/// At most this much of a reply is held in memory.
+pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
+
+/// A response of which nothing has reached the client yet.
+pub struct HeldResponse {
+    pub head: Parts,
+    start: Start,
+    rest: Incoming,
+    reader: Inflater<ReplyReader>,
+}
+
+/// What has been read of a body.
+#[derive(Default)]
+struct Start {
+    bytes: Vec<u8>,
+    error: Option<hyper::Error>,
+}
+
+impl HeldResponse {
+    pub fn new(response: Response<Incoming>) -> Self {
+        let (head, rest) = response.into_parts();
+        let plain = || ReplyReader::new(head.status.as_u16());
+        let inflater = ContentEncoding::of(&head.headers).and_then(|encoding| Inflater::new(encoding, plain()).ok());
+        // The reader finds no error in a body of an unknown encoding, and then goes by the status.
+        let reader = inflater.unwrap_or_else(|| Inflater::Identity(plain()));
+        Self { head, start: Start::default(), rest, reader }
+    }
+
+    /// The length of the unread body, if it is known.
+    pub fn length(&self) -> Option<u64> {
+        self.rest.size_hint().exact()
+    }
+
+    /// Reads until the outcome is clear. At the deadline, it judges what has come.
+    pub async fn read_reply(&mut self, deadline: Instant) -> Reply {
+        while let Ok(false) = timeout_at(deadline, self.read_chunk()).await {}
+        self.reader.sink().finish()
+    }
+
+    /// Reads a stream while it has nothing but opening events, and at most until the deadline. Returns the outcome, if
+    /// that has shown by then.
+    pub async fn read_opening(&mut self, deadline: Instant) -> Option<Reply> {
+        while !timeout_at(deadline, self.read_chunk()).await.ok()? {
+            if !self.reader.sink().is_opening() || Instant::now() >= deadline {
+                return None;
+            }
+        }
+        Some(self.reader.sink().finish())
+    }
+
+    /// Returns whether no more need be read.
+    async fn read_chunk(&mut self) -> bool {
+        match self.rest.frame().await {
+            Some(Ok(frame)) => {
+                let chunk = frame.into_data().unwrap_or_default();
+                self.start.bytes.extend_from_slice(&chunk);
+                self.reader.feed(&chunk).is_err() || self.start.bytes.len() >= MAX_REPLY_BYTES
+            }
+            end => {
+                self.start.error = end.and_then(Result::err);
+                true
+            }
+        }
+    }
+
+    pub fn release(self) -> Response<Body> {
+        Response::from_parts(self.head, self.start.before(Body::Relayed(self.rest)))
+    }
+
+    /// Releases the response, and reads along. `on_reply` is called before the client gets the chunk that decides the
+    /// outcome, so that its next try cannot come first. It is not called if the client leaves before that.
+    pub fn watch(mut self, on_reply: impl FnOnce(Reply) + Send + Sync + Unpin + 'static) -> Response<Body> {
+        // hyper never polls an empty body.
+        if self.rest.is_end_stream() {
+            on_reply(self.reader.sink().finish());
+            return self.release();
+        }
+        let watched = Watched { body: self.rest, pending: Some((self.reader, on_reply)) };
+        Response::from_parts(self.head, self.start.before(Body::boxed(watched)))
+    }
+}
+
+impl Start {
+    fn before(self, rest: Body) -> Body {
+        if self.bytes.is_empty() && self.error.is_none() {
+            return rest;
+        }
+        // A body that was cut short reaches the client with the same break. hyper drops what it has not yet written
+        // when a body fails, so it gets a turn to write first.
+        let broken_end = stream::iter(self.error).then(|error| yield_now().map(|()| Err(error.into())));
+        let read = stream::iter([Ok(Frame::data(self.bytes.into()))]).chain(broken_end);
+        Body::boxed(StreamBody::new(read.chain(BodyStream::new(rest))))
+    }
+}
+
+struct Watched<F> {
+    body: Incoming,
+    /// It is taken as soon as the outcome is known, so that the rest of the stream costs nothing.
+    pending: Option<(Inflater<ReplyReader>, F)>,
+}
+
+impl<F: FnOnce(Reply) + Unpin> hyper::body::Body for Watched<F> {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        let has_ended = !matches!(frame, Some(Ok(_))) || self.body.is_end_stream();
+        let chunk = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        let is_decided = |(reader, _): &mut (Inflater<ReplyReader>, F)| {
+            chunk.is_some_and(|chunk| reader.feed(chunk).is_err()) || has_ended
+        };
+        if let Some((mut reader, on_reply)) = self.pending.take_if(is_decided) {
+            on_reply(reader.sink().finish());
+        }
+        Poll::Ready(frame.map(|frame| Ok(frame?)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
