@@ -66,6 +66,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
             reply.items_of("choices").filter_map(|choice| choice.get_any(&["message", "delta"])).any(says_something)
         },
         link_part: Some(|url| json!({"type": "image_url", "image_url": {"url": url}})),
+        reshape,
         ..Quirks::NONE
     },
 };
@@ -183,6 +184,12 @@ fn file_part(file: &Base64File, name: &str) -> Option<(String, &'static str)> {
         (AttachmentKind::Audio | AttachmentKind::Image, _) => return None,
     };
     Some((before, r#""}"#))
+}
+
+fn reshape(part: Value<'_>, patch: &mut Patch) {
+    if let Some(url) = part.string("image_url") {
+        patch.replace(url.span(), Chunks::from(r#"{"url":"#).then(url).then("}"));
+    }
 }
 
 /// OpenAI demands a `filename` beside `file_data`, and users report that it refuses one with a slash.

@@ -47,6 +47,10 @@ impl Dialect {
 
     /// Reads a part that has the shape of another dialect.
     pub(super) fn foreign_part(self, part: Value<'_>) -> Option<FilePart<'_>> {
+        // Some clients write a list of bare strings.
+        if part.raw().starts_with(b"\"data:image/") {
+            return Some((SlotContent::from_url_field(part)?, FileFields::default()));
+        }
         if part.get("text").is_some() || (self.spec().layout.read_part)(part).is_some() {
             return None;
         }
@@ -119,7 +123,14 @@ impl Dialect {
 
     /// Writes another dialect's part in this one's shape, if it has one for that file.
     fn own_shape(self, part: Value<'_>) -> Option<Chunks> {
-        let ((content, _), fields) = self.foreign_part(part)?;
+        let Some(((content, _), fields)) = self.foreign_part(part) else {
+            let mut patch = Patch::default();
+            (self.quirks().reshape)(part, &mut patch);
+            return match part.text() {
+                Some(text) => Some(self.text_part(&text, Chunks::default())),
+                None => (!patch.is_empty()).then(|| patch.apply_to(part)),
+            };
+        };
         let markers = copy_members(Some(part), self.spec().marker_keys);
         match content {
             SlotContent::Inline(payload) => self.inline_part(&payload, fields, markers),
@@ -218,6 +229,19 @@ mod tests {
         assert_eq!(
             mended(Dialect::Anthropic, json!([model, user(json!([one, file])), user(json!([two])), between])),
             expected
+        );
+    }
+
+    #[test]
+    fn a_url_gets_the_wrapper_of_its_dialect() {
+        let url = "data:image/png;base64,AAAA";
+        let mended = |dialect, parts| mended(dialect, json!([user(parts)])).unwrap()[0]["content"].take();
+        let in_chat = json!({"type": "image_url", "image_url": {"url": url}});
+        assert_eq!(mended(Dialect::Chat, json!([{"type": "image_url", "image_url": url}])), json!([in_chat]));
+        assert_eq!(mended(Dialect::Chat, json!(["Look", url])), json!([{"type": "text", "text": "Look"}, in_chat]));
+        assert_eq!(
+            mended(Dialect::Responses, json!([{"type": "input_image", "image_url": {"url": url, "detail": "low"}}])),
+            json!([{"type": "input_image", "image_url": url, "detail": "low"}])
         );
     }
 

@@ -22,6 +22,8 @@ pub struct Quirks {
     pub requires_detail: bool,
     /// Writes a part for an image that the provider is to fetch.
     pub link_part: Option<fn(url: &str) -> Json>,
+    /// Mends a part of the dialect's own type whose members have another dialect's shape.
+    pub(super) reshape: fn(part: Value<'_>, &mut Patch),
     pub(super) takes_url_safe_base64: bool,
     /// Whether an attachment can be moved out of a system message, so that a probe may test that position.
     pub(super) has_system_attachments: bool,
@@ -54,6 +56,7 @@ impl Quirks {
         detail_keys: &[],
         requires_detail: false,
         link_part: None,
+        reshape: |_, _| {},
         takes_url_safe_base64: false,
         has_system_attachments: false,
         legal_name: None,

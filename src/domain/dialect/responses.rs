@@ -15,7 +15,7 @@ use super::{
 };
 use crate::domain::{
     attachment::{AttachmentKind, Base64File},
-    json::{Value, quote},
+    json::{Patch, Value, quote},
 };
 
 pub(super) static SPEC: DialectSpec = DialectSpec {
@@ -58,6 +58,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         has_output: |reply| reply.get("response").unwrap_or(reply).items_of("output").next().is_some(),
         legal_name: Some(chat::legal_name),
         link_part: Some(|url| json!({"type": "input_image", "image_url": url, "detail": "auto"})),
+        reshape,
         ..Quirks::NONE
     },
 };
@@ -191,6 +192,15 @@ fn at_image_url(parent: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {
     let field = parent.get("image_url")?;
     // Clients that were ported from Chat wrap the URL in an object.
     SlotContent::from_url_field(field.get("url").unwrap_or(field))
+}
+
+fn reshape(part: Value<'_>, patch: &mut Patch) {
+    let Some(wrapper) = part.get("image_url") else { return };
+    let Some(url) = wrapper.string("url") else { return };
+    patch.replace(wrapper.span(), url);
+    if let (Some(detail), None) = (wrapper.get("detail"), part.get("detail")) {
+        patch.set(part, "detail", detail);
+    }
 }
 
 fn generated_image(item: Value<'_>) -> Option<(SlotContent<'_>, DataField<'_>)> {

@@ -1,4 +1,5 @@
-//! Finds the base64 in a tool's text that is the whole text, a whole JSON string or a Markdown image.
+//! Finds the base64 in a tool's text that is the whole text, a whole string of JSON or of Python's `repr`, or
+//! a Markdown image.
 //!
 //! Base64 anywhere else is in source code, which the agent may have to edit, and so stays text. This module reads the
 //! text with its JSON escapes, so that a span can be replaced in the request.
@@ -6,7 +7,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use memchr::memchr2_iter;
+use memchr::memchr3_iter;
 use serde::de::IgnoredAny;
 
 use crate::domain::{
@@ -34,7 +35,7 @@ pub(super) fn find(string: Value<'_>) -> Vec<(Range<usize>, Payload)> {
     }
     let (offset, text) = (string.inside().start, string.written());
     let indent = text.len() - trim_start(&text).len();
-    let starts = [indent].into_iter().chain(memchr2_iter(b'"', b'(', &text).map(|at| at + 1));
+    let starts = [indent].into_iter().chain(memchr3_iter(b'"', b'\'', b'(', &text).map(|at| at + 1));
     let mut found = Vec::new();
     // This is the text so far, without the base64.
     let mut before = Vec::new();
@@ -47,7 +48,11 @@ pub(super) fn find(string: Value<'_>) -> Vec<(Range<usize>, Payload)> {
         before.extend_from_slice(&text[read_to..start]);
         read_to = start + length;
         let after = &text[read_to..];
-        if is_whole_text(&before, after) || is_markdown_image(&before) || is_json_string(&before) {
+        if is_whole_text(&before, after)
+            || is_markdown_image(&before)
+            || is_json_string(&before)
+            || is_python_string(&before)
+        {
             read_to += rest_after_cut(after).unwrap_or(0);
             found.push((offset + start..offset + read_to, Payload::new(file, None)));
         }
@@ -171,6 +176,14 @@ fn is_json_string(before: &[u8]) -> bool {
     is_value && serde_json::from_str::<IgnoredAny>(&text[start..]).is_err_and(|error| error.is_eof())
 }
 
+/// Agents in Python pass on `str(block)`, which is one line that starts with a field, a list or a dictionary.
+fn is_python_string(before: &[u8]) -> bool {
+    let text = unescaped(before);
+    let line = text.rsplit('\n').next().unwrap_or_default();
+    let starts = ["type='", "meta=", "{'", "[{'", "[TextContent(", "[ImageContent(", "CallToolResult("];
+    starts.iter().any(|start| line.starts_with(start)) && (line.ends_with("='") || line.ends_with("': '"))
+}
+
 /// Codex cuts the middle out of a long text. Returns the length of its mark and of the base64 after that.
 fn rest_after_cut(after: &[u8]) -> Option<usize> {
     let mut starts = (0..after.len().min(MAX_PREFIX_BYTES)).take_while(|&at| !matches!(after[at], b'"' | b')' | b'('));
@@ -222,6 +235,8 @@ mod tests {
             ("X", &plain),
             ("\nX\n", &wrapped.join("\r\n")),
             (r#""X""#, &plain),
+            ("Saved.\ntype='image' data='X' mimeType='image/png'", &plain),
+            ("{'ok': True, 'shot': 'X'}", &plain),
             (r#"{"ok":true,"a":[{"b": "X"}],"c":["X", "X"]}"#, &plain),
             ("Exit code: 0\nOutput:\n{\n  \"shot\": \"X\"\n}\n", &escaped),
             (r#"{"content":[{"type":"text","text":"{\"shot\":\"X\"}"}]}"#, &wrapped.join(r"\\n")),
@@ -240,6 +255,7 @@ mod tests {
         for text in [
             ".hero { background: url(\"X\"); }",
             "const logos = {\n  \"a\": \"X\"\n};",
+            "logo = Image(data='X')",
             "<img src=\"X\">",
             "     1\t{\n     2\t  \"a\": \"X\"",
             "     7→![logo](X)",
