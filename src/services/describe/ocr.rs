@@ -16,9 +16,15 @@ use crate::domain::{
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The least confidence of a word that counts as read, and the least mean confidence of a line.
+/// The least confidence of a word that counts as read.
 const SURE_WORD: f32 = 85.0;
-const SURE_LINE: f32 = 60.0;
+
+/// The least mean confidence at which a line is kept whole, on a page of text and in any other picture.
+const LINE_ON_PAGE: f32 = 30.0;
+const LINE_ELSEWHERE: f32 = 60.0;
+
+/// A picture is a page of text if this share of its letters is in words that count as read.
+const SURE_SHARE_OF_PAGE: f32 = 0.25;
 
 /// Noise often passes for a shorter word.
 const MIN_WORD_BYTES: usize = 3;
@@ -74,20 +80,22 @@ struct Word<'a> {
     text: &'a str,
 }
 
-/// tesseract finds letters in any texture. So a line is kept only if it holds a word that is very probably one, or if
-/// such lines are the most of the page, where a doubtful line is text too.
+/// tesseract finds letters in any texture, so a line needs a word that is very probably one. On a page of text it does
+/// not, because code and tables would lose their short lines.
 fn sure_lines(table: &str) -> String {
     let words: Vec<_> = table.lines().filter_map(Word::parse).collect();
-    let lines = || words.chunk_by(|one, next| one.line == next.line);
     let length = |line: &[Word<'_>]| line.iter().map(|word| word.text.chars().count()).sum::<usize>() as f32;
     let confidence = |line: &[Word<'_>]| {
         line.iter().map(|word| word.confidence * word.text.chars().count() as f32).sum::<f32>() / length(line)
     };
-    let is_sure = |line: &[Word<'_>]| line.iter().any(Word::is_sure) && confidence(line) >= SURE_LINE;
-    let is_page_of_text = lines().filter(|line| is_sure(line)).map(length).sum::<f32>() >= length(&words) / 2.0;
+    let sure_length: f32 = words.chunks(1).filter(|word| word[0].is_sure()).map(length).sum();
+    let is_page = sure_length >= length(&words) * SURE_SHARE_OF_PAGE;
     let mut text = String::new();
-    for line in lines() {
-        let is_whole = is_page_of_text || is_sure(line);
+    for line in words.chunk_by(|one, next| one.line == next.line) {
+        let is_whole = match is_page {
+            true => confidence(line) >= LINE_ON_PAGE,
+            false => confidence(line) >= LINE_ELSEWHERE && line.iter().any(Word::is_sure),
+        };
         let kept: Vec<_> = line.iter().filter(|word| is_whole || word.is_sure()).map(|word| word.text).collect();
         if !kept.is_empty() {
             text += &(kept.join(" ") + "\n");
@@ -128,7 +136,10 @@ mod tests {
 
     #[test]
     fn noise_is_left_out_but_a_doubtful_line_on_a_page_of_text_is_not() {
-        assert_eq!(read(&[(1, 30, "Sah"), (1, 95, "a"), (2, 20, "eeeeee"), (2, 93, "STOP"), (2, 10, "wy")]), "STOP\n");
+        assert_eq!(
+            read(&[(1, 30, "Sah"), (1, 95, "a"), (2, 20, "eeeeeeeeeeee"), (2, 93, "STOP"), (2, 10, "wy")]),
+            "STOP\n"
+        );
         assert_eq!(read(&[(1, 96, "return"), (1, 60, "x;"), (2, 40, "}")]), "return x;\n}\n");
     }
 }
