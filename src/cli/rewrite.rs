@@ -5,6 +5,7 @@ use std::{
     io::{self, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail};
@@ -19,7 +20,10 @@ use crate::{
         report::Report,
     },
     pipeline::{self, RequestContext, Rewritten},
-    services::http::Credentials,
+    services::{
+        http::Credentials,
+        memory_limit::{Allowance, MemoryLimit},
+    },
 };
 
 /// Shows what would be sent for a saved request body, without sending it
@@ -58,6 +62,8 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> anyhow::Result<ExitC
 
     let credentials = Credentials::for_dry_run(upstream.clone(), dialect);
     let endpoint = Endpoint { dialect, model: args.model, counts_tokens: false };
+    let allowance =
+        Allowance::new(MemoryLimit::new(usize::MAX, Duration::ZERO).reservation(), config.limits.max_request_bytes);
     let context = || RequestContext {
         settings: settings.clone(),
         credentials: credentials.clone(),
@@ -65,16 +71,17 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> anyhow::Result<ExitC
         subagent: false,
         whole_history: true,
         recent_calls: RecentCalls::default(),
+        allowance: allowance.clone(),
     };
     let (new_body, report) = if upstream.enabled
-        && let Some(batch) = pipeline::rewrite_batch(&services, dialect, &json, context).await
+        && let Some(batch) = pipeline::rewrite_batch(&services, dialect, &json, context).await?
     {
         (batch.body, Some(batch.report))
     } else if upstream.enabled
         && let Some(request) = pipeline::scan(&services, dialect, &json, context).await
     {
         let lesson = services.lessons.about(request.scope()).await.lesson();
-        let Rewritten { body, report, .. } = pipeline::rewrite(&services, &request, &lesson).await;
+        let Rewritten { body, report, .. } = pipeline::rewrite(&services, &request, &lesson).await?;
         (body, Some(report))
     } else {
         (None, None)

@@ -15,7 +15,7 @@ use crate::{
         json::{Chunks, Patch, ScannedJson},
         report::Report,
     },
-    services::Services,
+    services::{Services, memory_limit::MemoryError},
 };
 
 /// This many requests are rewritten at a time. A batch may have 100,000.
@@ -37,17 +37,17 @@ pub async fn rewrite_batch(
     dialect: Dialect,
     json: &ScannedJson,
     context: impl Fn() -> RequestContext,
-) -> Option<RewrittenBatch> {
+) -> Result<Option<RewrittenBatch>, MemoryError> {
     let spans: Vec<Range<usize>> = dialect.batched_requests(json.root()).map(|request| request.span()).collect();
     let mut patch = Patch::default();
     let mut total: Option<Report> = None;
     for spans in spans.chunks(REQUESTS_AT_ONCE) {
         let texts: Vec<_> = spans.iter().map(|span| json.text().slice(span.clone())).collect();
         let scan_all = move || texts.into_iter().map(ScannedJson::scan).collect::<Result<Vec<_>, _>>();
-        let requests = spawn_blocking(scan_all).await.ok()?.ok()?;
+        let Ok(Ok(requests)) = spawn_blocking(scan_all).await else { return Ok(None) };
         let rewrites = requests.iter().map(|request| rewrite_one(services, dialect, request, &context));
         for (span, rewritten) in spans.iter().zip(join_all(rewrites).await) {
-            let Some((body, report)) = rewritten else { continue };
+            let Some((body, report)) = rewritten? else { continue };
             if let Some(body) = body {
                 patch.replace(span.clone(), body);
             }
@@ -60,8 +60,8 @@ pub async fn rewrite_batch(
 
     let body = (!patch.is_empty()).then(|| patch.apply(json.text()));
     let bytes_in = json.text().len();
-    let report = Report { bytes_in, bytes_out: body.as_ref().map_or(bytes_in, Chunks::len), ..total? };
-    Some(RewrittenBatch { body, report })
+    let bytes_out = body.as_ref().map_or(bytes_in, Chunks::len);
+    Ok(total.map(|total| RewrittenBatch { body, report: Report { bytes_in, bytes_out, ..total } }))
 }
 
 async fn rewrite_one(
@@ -69,11 +69,11 @@ async fn rewrite_one(
     dialect: Dialect,
     json: &ScannedJson,
     context: impl FnOnce() -> RequestContext,
-) -> Option<(Option<Chunks>, Report)> {
-    let request = scan(services, dialect, json, context).await?;
+) -> Result<Option<(Option<Chunks>, Report)>, MemoryError> {
+    let Some(request) = scan(services, dialect, json, context).await else { return Ok(None) };
     let lesson = services.lessons.about(request.scope()).await.lesson();
-    let rewritten = rewrite(services, &request, &lesson).await;
-    Some((rewritten.body, rewritten.report))
+    let rewritten = rewrite(services, &request, &lesson).await?;
+    Ok(Some((rewritten.body, rewritten.report)))
 }
 
 fn add_report(total: &mut Report, report: Report) {

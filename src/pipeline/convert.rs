@@ -16,8 +16,11 @@ use crate::{
         policy::Excerpt,
         provider::Workaround,
     },
-    services::Services,
+    services::{Services, memory_limit::MemoryError},
 };
+
+/// A file's text is in its sections, in its edit and in the new body.
+const COPIES_OF_TEXT: usize = 3;
 
 /// Settles every file, so that only images are left to work on.
 pub(super) async fn convert<'a>(
@@ -25,7 +28,7 @@ pub(super) async fn convert<'a>(
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
     items: Vec<Item<'a, Progress<Task>>>,
-) -> Vec<Item<'a, Progress<ImageTask>>> {
+) -> Result<Vec<Item<'a, Progress<ImageTask>>>, MemoryError> {
     let mut settled = Vec::with_capacity(items.len());
     let mut jobs = Vec::new();
     for item in items {
@@ -55,9 +58,11 @@ pub(super) async fn convert<'a>(
     }
     let mut running = stream::iter(jobs).buffer_unordered(services.renderer.pool().size());
     while let Some((index, items)) = running.next().await {
+        let text_bytes = items.iter().filter_map(|item| item.outcome.done()).map(Outcome::converted_bytes).sum();
+        request.context.allowance.add(text_bytes, COPIES_OF_TEXT).await?;
         settled[index] = items;
     }
-    settled.into_iter().flatten().collect()
+    Ok(settled.into_iter().flatten().collect())
 }
 
 async fn file_and_its_images<'a>(

@@ -23,6 +23,7 @@ use crate::{
         Services,
         describe::Subject,
         http::{FetchError, Fetcher},
+        memory_limit::MemoryError,
         store::{Namespace, Store},
     },
     util::log_once,
@@ -42,24 +43,27 @@ pub(super) async fn fetch<'a>(
     request: &ScannedRequest<'_>,
     profile: &Profile,
     items: Vec<Item<'a, Progress<ImageTask>>>,
-) -> Vec<Item<'a, Progress<Fetched>>> {
+) -> Result<Vec<Item<'a, Progress<Fetched>>>, MemoryError> {
     let fetch_one = |mut item: Item<'a, ()>, task| async move {
         let provider_can_fetch = profile.remote_urls || matches!(item.slot().content, SlotContent::Hosted(_));
         let original = match (item.original.clone(), task) {
             (Some(original), _) => original,
-            (None, ImageTask::Render(_)) if provider_can_fetch => return item.done(Outcome::Linked),
+            (None, ImageTask::Render(_)) if provider_can_fetch => return Ok(item.done(Outcome::Linked)),
             (None, ImageTask::Describe) if let Some(url) = link_for_describer(request, &item) => {
-                return item.pending(Fetched::Describe(Subject::Link(url)));
+                return Ok(item.pending(Fetched::Describe(Subject::Link(url))));
             }
             (None, _) => match Box::pin(download_for(services, request, item.attachment)).await {
-                Ok(original) => item.original.insert(original).clone(),
-                Err(reason) => return item.done(Outcome::Omitted(reason)),
+                Ok(original) => {
+                    request.context.allowance.add(original.payload.whole().len(), 1).await?;
+                    item.original.insert(original).clone()
+                }
+                Err(reason) => return Ok(item.done(Outcome::Omitted(reason))),
             },
         };
-        item.pending(match task {
+        Ok(item.pending(match task {
             ImageTask::Render(needs) => Fetched::Render(original, needs),
             ImageTask::Describe => Fetched::Describe(Subject::File(original)),
-        })
+        }))
     };
     advance(items, MAX_FETCHES, fetch_one).await
 }

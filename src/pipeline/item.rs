@@ -15,7 +15,7 @@ use crate::{
         text_entry::ModelText,
         warning::Warning,
     },
-    services::{describe::Subject, render::Rendered},
+    services::{describe::Subject, memory_limit::MemoryError, render::Rendered},
 };
 
 /// `Stage` says what may still have to be done. Only an item with an [`Outcome`] can be written.
@@ -103,9 +103,9 @@ pub(super) async fn advance<'a, Task, Next, F>(
     items: Vec<Item<'a, Progress<Task>>>,
     limit: usize,
     stage: impl Fn(Item<'a, ()>, Task) -> F,
-) -> Vec<Item<'a, Progress<Next>>>
+) -> Result<Vec<Item<'a, Progress<Next>>>, MemoryError>
 where
-    F: Future<Output = Item<'a, Progress<Next>>>,
+    F: Future<Output = Result<Item<'a, Progress<Next>>, MemoryError>>,
 {
     let mut advanced = Vec::with_capacity(items.len());
     let mut pending = Vec::new();
@@ -120,9 +120,9 @@ where
     }
     let mut running = stream::iter(pending).buffer_unordered(limit);
     while let Some((index, item)) = running.next().await {
-        advanced[index] = Some(item);
+        advanced[index] = Some(item?);
     }
-    advanced.into_iter().flatten().collect()
+    Ok(advanced.into_iter().flatten().collect())
 }
 
 impl<'a> Item<'a, ()> {
@@ -257,6 +257,14 @@ impl Outcome {
         match self {
             Self::Rendered(_, rendered) => &rendered.images,
             _ => &[],
+        }
+    }
+
+    /// The length of the text that a converted file has become.
+    pub fn converted_bytes(&self) -> usize {
+        match self {
+            Self::Converted(converted) => converted.texts().map(str::len).sum(),
+            _ => 0,
         }
     }
 

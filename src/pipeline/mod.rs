@@ -40,7 +40,9 @@ use crate::{
         recovery::{RecoverySettings, Sent},
         report::Report,
     },
-    services::{Services, describe::DescriberSettings, http::Fetcher},
+    services::{
+        Services, blocking::beside_sockets, describe::DescriberSettings, http::Fetcher, memory_limit::MemoryError,
+    },
 };
 
 /// What the config says about rewriting. A request takes one snapshot and uses it in every stage.
@@ -62,31 +64,32 @@ pub struct Rewritten<'a> {
 }
 
 /// Every call starts from the client's own bytes, so recovery can call it again with a stricter lesson.
-pub async fn rewrite<'a>(services: &Services, request: &'a ScannedRequest<'a>, lesson: &Lesson) -> Rewritten<'a> {
+pub async fn rewrite<'a>(
+    services: &Services,
+    request: &'a ScannedRequest<'a>,
+    lesson: &Lesson,
+) -> Result<Rewritten<'a>, MemoryError> {
     let profile = request.context.credentials.upstream.profile_in(request.context.endpoint.dialect, &lesson.limits);
 
     let support = select::model_support(services, request, &profile, lesson).await;
 
-    let mut items = prepare(services, request, &support, select::select(request, &support)).await;
+    let mut items = prepare(services, request, &support, select::select(request, &support)).await?;
     // A document that is over a limit becomes text and images, which count towards the limits in turn.
     while let Some((index, task)) = limit::apply_provider_limits(request, &support, &mut items) {
-        items = Box::pin(prepare(services, request, &support, reopen(items, index, task))).await;
+        items = Box::pin(prepare(services, request, &support, reopen(items, index, task))).await?;
     }
     keep::keep_originals(services, request, &items);
     limit::drop_repeats(request, &mut items);
     let mut items = describe::describe(services, request, lesson, items).await;
     edit::choose_edits(request, &support, &mut items);
     edit::draw_notes(services, &mut items).await;
-    let body = splice::splice(request, &support, &mut items);
-
-    let bytes_out = body.as_ref().map_or(request.json.text().len(), Chunks::len);
-    Rewritten {
-        body,
-        report: report::report(request, &items, bytes_out),
-        sent: sent::sent(request, &items, bytes_out),
-        request,
-        items,
-    }
+    let text_bytes = items.iter().map(|item| item.outcome.converted_bytes()).sum();
+    Ok(beside_sockets(text_bytes, || {
+        let body = splice::splice(request, &support, &mut items);
+        let bytes_out = body.as_ref().map_or(request.json.text().len(), Chunks::len);
+        let report = report::report(request, &items, bytes_out);
+        Rewritten { body, report, sent: sent::sent(request, &profile, &items, bytes_out), request, items }
+    }))
 }
 
 /// Does every task but the descriptions, which cost money and so wait until the limits have dropped what they must.
@@ -95,10 +98,10 @@ async fn prepare<'a>(
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
     items: Vec<Item<'a, Progress<Task>>>,
-) -> Vec<Item<'a, Progress<Describe>>> {
-    let mut items = convert::convert(services, request, support, items).await;
+) -> Result<Vec<Item<'a, Progress<Describe>>>, MemoryError> {
+    let mut items = convert::convert(services, request, support, items).await?;
     limit::drop_beyond_replay(request, &mut items);
-    let items = fetch::fetch(services, request, support.profile, items).await;
+    let items = fetch::fetch(services, request, support.profile, items).await?;
     render::render(services, request, support.profile, items).await
 }
 

@@ -12,7 +12,7 @@ use crate::{
         policy,
         provider::Profile,
     },
-    services::{Services, render::Rendered},
+    services::{Services, memory_limit::MemoryError, render::Rendered},
 };
 
 pub(super) async fn render<'a>(
@@ -20,14 +20,18 @@ pub(super) async fn render<'a>(
     request: &ScannedRequest<'_>,
     profile: &Profile,
     items: Vec<Item<'a, Progress<Fetched>>>,
-) -> Vec<Item<'a, Progress<Describe>>> {
+) -> Result<Vec<Item<'a, Progress<Describe>>>, MemoryError> {
     let render_one = |item: Item<'a, ()>, task| async move {
         let (original, needs) = match task {
             Fetched::Render(original, needs) => (original, needs),
-            Fetched::Describe(subject) => return item.pending(Describe(subject)),
+            Fetched::Describe(subject) => return Ok(item.pending(Describe(subject))),
         };
         let recipe = policy::recipe(&request.model_settings.vision, profile, needs);
-        item.done(outcome_of(services.renderer.render(&original, &recipe).await, &original))
+        let rendered = services.renderer.render(&original, &recipe).await;
+        if let Some(Rendered { rendition: Rendition::Redrawn { .. }, images, .. }) = &rendered {
+            request.context.allowance.add(images.iter().map(|image| image.base64.len()).sum(), 1).await?;
+        }
+        Ok(item.done(outcome_of(rendered, &original)))
     };
     // A request runs no more jobs at once than there are workers, so a long history does not starve other requests.
     advance(items, services.renderer.pool().size(), render_one).await

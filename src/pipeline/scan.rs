@@ -18,7 +18,7 @@ use crate::{
         },
         provider::{ModelKey, Scope},
     },
-    services::{Services, http::Credentials, store::Namespace},
+    services::{Services, http::Credentials, memory_limit::Allowance, store::Namespace},
     util::log_once,
 };
 
@@ -35,6 +35,7 @@ pub struct RequestContext {
     pub whole_history: bool,
     /// The tool calls that the server has made on this WebSocket.
     pub recent_calls: RecentCalls,
+    pub allowance: Arc<Allowance>,
 }
 
 /// A request that has attachments.

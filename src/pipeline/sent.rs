@@ -4,18 +4,24 @@ use super::{
     Rewritten, ScannedRequest,
     item::{Item, Outcome},
 };
-use crate::domain::{
-    attachment::{Base64Image, Rendition},
-    dialect::{DetailEdit, Role, SlotContent},
-    digest::Digest,
-    json::{ScannedJson, Value},
-    recovery::{Sent, SentAttachment, SentImage},
-    report::Verdict,
+use crate::{
+    domain::{
+        attachment::{Base64Image, Rendition},
+        dialect::{DetailEdit, Role, SlotContent},
+        digest::Digest,
+        json::{ScannedJson, Value},
+        provider::Profile,
+        recovery::{Sent, SentAttachment, SentImage},
+        report::Verdict,
+    },
+    services::blocking::beside_sockets,
 };
 
-pub(super) fn sent(request: &ScannedRequest<'_>, items: &[Item<'_>], bytes: usize) -> Sent {
+pub(super) fn sent(request: &ScannedRequest<'_>, profile: &Profile, items: &[Item<'_>], bytes: usize) -> Sent {
+    let dialect = request.context.endpoint.dialect;
     Sent {
-        dialect: request.context.endpoint.dialect,
+        dialect,
+        has_illegal_messages: !profile.strict_messages && !dialect.mend_messages(request.json.root()).is_empty(),
         bytes,
         has_tools: request.has_tools,
         first_edited_turn: items.iter().find(|item| item.verdict != Verdict::Untouched).map(|item| item.slot().turn()),
@@ -64,6 +70,10 @@ fn sent_attachment(item: &Item<'_>) -> SentAttachment {
 impl Rewritten<'_> {
     /// The attachments that the paths in an error lead to.
     pub fn attachments_at(&self, paths: &[String]) -> Vec<Digest> {
+        beside_sockets(self.sent.bytes, || self.follow_paths(paths))
+    }
+
+    fn follow_paths(&self, paths: &[String]) -> Vec<Digest> {
         // Edits shift the indices, so the paths are followed in the body that the provider got.
         let edited = self.body.as_ref().and_then(|body| ScannedJson::scan(body.to_vec().into()).ok());
         let root = edited.as_ref().unwrap_or(self.request.json).root();

@@ -4,6 +4,7 @@
 //! So some request can always go on, even if it is larger than the limit or all the others hold a part of it.
 
 use std::{
+    fmt,
     pin::pin,
     sync::{
         Arc, Mutex,
@@ -37,9 +38,21 @@ pub struct Reservation {
     is_exception: AtomicBool,
 }
 
-/// No room came free in time.
+/// Counts what pixgate makes of one request, such as the text of its documents.
+pub struct Allowance {
+    reservation: Arc<Reservation>,
+    max_bytes: usize,
+    made: AtomicUsize,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Busy;
+pub enum MemoryError {
+    /// No room came free in time.
+    Busy,
+    MadeTooMuch {
+        limit: usize,
+    },
+}
 
 impl MemoryLimit {
     pub fn new(limit: usize, max_wait: Duration) -> Arc<Self> {
@@ -54,7 +67,7 @@ impl MemoryLimit {
 
 impl Reservation {
     /// Waits until the reservation can grow by `bytes`.
-    pub async fn take(&self, bytes: usize) -> Result<(), Busy> {
+    pub async fn take(&self, bytes: usize) -> Result<(), MemoryError> {
         if self.try_take(bytes) {
             return Ok(());
         }
@@ -68,7 +81,7 @@ impl Reservation {
                 released.await;
             }
         };
-        timeout(self.memory_limit.max_wait, wait).await.map_err(|_| Busy)
+        timeout(self.memory_limit.max_wait, wait).await.map_err(|_| MemoryError::Busy)
     }
 
     pub fn try_take(&self, bytes: usize) -> bool {
@@ -101,6 +114,35 @@ impl Drop for Reservation {
         self.memory_limit.released.notify_waiters();
     }
 }
+
+impl Allowance {
+    pub fn new(reservation: Arc<Reservation>, max_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { reservation, max_bytes, made: 0.into() })
+    }
+
+    /// Counts `bytes` that will be sent, and that are held in memory `copies` times on the way.
+    pub async fn add(&self, bytes: usize, copies: usize) -> Result<(), MemoryError> {
+        if self.made.fetch_add(bytes, Relaxed) + bytes > self.max_bytes {
+            return Err(MemoryError::MadeTooMuch { limit: self.max_bytes });
+        }
+        self.reservation.take(bytes * copies).await
+    }
+}
+
+impl fmt::Display for MemoryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Busy => f.write_str("other requests fill limits.max_buffered_bytes. Try again, or raise that"),
+            Self::MadeTooMuch { limit } => write!(
+                f,
+                "the text and images that are made from the request's attachments exceed limits.max_request_bytes \
+                 ({limit} bytes). Raise that, or send fewer attachments"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for MemoryError {}
 
 #[cfg(test)]
 mod tests {

@@ -33,6 +33,8 @@ pub enum Finding {
     NoRemoteUrls,
     /// A Chat message's content has to be a string.
     NoContentLists,
+    /// It refuses empty text, anything between tool results, or parts in another dialect's shape.
+    StrictMessages,
     Limit(Limit, u64),
     Workaround(Digest, Workaround),
     /// This holds for one request, and is never stored.
@@ -84,6 +86,7 @@ impl Finding {
             Self::NoAudio => lesson.takes_audio = Some(false),
             Self::NoVideo => lesson.takes_video = Some(false),
             Self::NoRemoteUrls => limits.remote_urls = Some(false),
+            Self::StrictMessages => limits.strict_messages = Some(true),
             Self::NoContentLists => lesson.no_content_lists = true,
             Self::Limit(Limit::MaxImages, limit) => limits.max_images = limit.try_into().ok(),
             Self::Limit(Limit::MinEdge, limit) => limits.min_edge = limit.try_into().ok(),
@@ -127,6 +130,7 @@ impl Finding {
             Self::RefusedDetail(_) => "detail",
             Self::RefusedFormat(_) | Self::NoAnimation | Self::NoPdf | Self::NoAudio | Self::NoVideo => "format",
             Self::NoRemoteUrls => "url",
+            Self::StrictMessages => "message",
             Self::Limit(Limit::MaxImages, _) | Self::Workaround(_, Workaround::Drop | Workaround::Untile) => "count",
             Self::Limit(Limit::MinEdge, _) => "too_small",
             Self::Limit(Limit::MaxEdge | Limit::MaxPixels, _) => "pixels",
@@ -173,6 +177,7 @@ impl fmt::Display for Finding {
             Self::NoAudio => f.write_str("takes no sound"),
             Self::NoVideo => f.write_str("takes no video"),
             Self::NoRemoteUrls => f.write_str("remote_urls false"),
+            Self::StrictMessages => f.write_str("strict_messages true"),
             Self::NoContentLists => f.write_str("takes a message's text only as one string"),
             Self::Limit(limit, value) => write!(f, "{} {value}", limit.name()),
             Self::Workaround(id, workaround) => write!(f, "{} is {workaround}", id.handle()),

@@ -78,8 +78,14 @@ mod tests {
             {"filename": "Moderation Guide.pdf", "text": "Error: blocked by 'our content policy' here"},
         ]});
         let request = ScannedJson::scan(request.to_string().into()).unwrap();
-        let sent =
-            Sent { dialect: Dialect::Chat, bytes: 0, has_tools: true, first_edited_turn: None, attachments: vec![] };
+        let sent = Sent {
+            dialect: Dialect::Chat,
+            bytes: 0,
+            has_tools: true,
+            has_illegal_messages: false,
+            first_edited_turn: None,
+            attachments: vec![],
+        };
         let mut refusal = Refusal::read(400, message.as_bytes());
         refusal.relate_to(&sent, "llama-guardrail-2", Some(request.root()));
         refusal

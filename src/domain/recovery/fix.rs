@@ -72,7 +72,7 @@ pub(super) fn untested(refusal: &Refusal, may_probe: bool, is_same_request: bool
             let fix = |findings| if is_same_request { stored(findings, evidence) } else { temporary(findings, A_DAY) };
             guess::for_policy(refusal, at.sent, at.memory).into_iter().map(fix).collect()
         }
-        Class::Invalid if at.sent.has_only_text_parts() => {
+        Class::Invalid if at.sent.has_only_text_parts() && !at.sent.has_illegal_messages => {
             let evidence = "a request with lists of text parts was refused, and was answered with strings";
             vec![stored(vec![Finding::NoContentLists], evidence)]
         }
@@ -81,9 +81,11 @@ pub(super) fn untested(refusal: &Refusal, may_probe: bool, is_same_request: bool
             let stated = "the error stated this limit, the request exceeded it, and one within it was answered";
             let mut borrowed = borrowed(refusal, at);
             borrowed.retain(|finding| !takes_all_images(finding));
+            let mend = at.sent.has_illegal_messages.then_some(Finding::StrictMessages);
             let mut fixes = vec![
                 stored(due.collect(), BORROWED),
                 stored(stated_limit(refusal, at).into_iter().collect(), stated),
+                stored(mend.into_iter().collect(), "it was answered once its messages were mended"),
                 temporary(shared(refusal, at), BRIEFLY),
                 stored(borrowed, BORROWED),
             ];

@@ -16,6 +16,8 @@ pub struct Sent {
     /// The length of the body, uncompressed.
     pub bytes: usize,
     pub has_tools: bool,
+    /// Whether it has messages that strict providers refuse, and that pixgate could have mended.
+    pub has_illegal_messages: bool,
     /// The first message in which pixgate changed anything.
     pub first_edited_turn: Option<usize>,
     /// The attachments that went out as files or links rather than as text, in the order of the conversation.
@@ -67,6 +69,7 @@ impl Sent {
     pub(super) fn breaks(&self, finding: &Finding) -> bool {
         match finding {
             Finding::Workaround(id, _) => self.attachments.iter().any(|attachment| attachment.id == *id),
+            Finding::StrictMessages => self.has_illegal_messages,
             Finding::NoContentLists => self.dialect.quirks().join_text_parts.is_some(),
             _ => features(self).iter().any(|feature| feature.breaks(finding, self.dialect)),
         }

@@ -9,7 +9,7 @@ use crate::{
     server::admin::Recording,
     services::{
         http::{Body, SendError},
-        memory_limit::Busy,
+        memory_limit::MemoryError,
     },
 };
 
@@ -26,7 +26,7 @@ pub enum ProxyError {
     Loop,
     TooLarge { limit: usize },
     BrokenBody(String),
-    Busy,
+    Memory(MemoryError),
     Upstream { url: String, cause: SendError },
     ForeignHost(String),
     ForeignOrigin(String),
@@ -47,9 +47,11 @@ impl ProxyError {
             Self::ExpiredLogin => (StatusCode::UNAUTHORIZED, "pixgate_unknown_workspace"),
             Self::BadTarget => (StatusCode::BAD_REQUEST, "pixgate_bad_path"),
             Self::Loop => (StatusCode::BAD_REQUEST, "pixgate_loop"),
-            Self::TooLarge { .. } => (StatusCode::BAD_REQUEST, "pixgate_request_too_large"),
+            Self::TooLarge { .. } | Self::Memory(MemoryError::MadeTooMuch { .. }) => {
+                (StatusCode::BAD_REQUEST, "pixgate_request_too_large")
+            }
             Self::BrokenBody(_) => (StatusCode::REQUEST_TIMEOUT, "pixgate_incomplete_request"),
-            Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "pixgate_busy"),
+            Self::Memory(MemoryError::Busy) => (StatusCode::SERVICE_UNAVAILABLE, "pixgate_busy"),
             Self::Upstream { .. } => (StatusCode::BAD_GATEWAY, "pixgate_upstream_unreachable"),
             Self::ForeignHost(_) => (StatusCode::FORBIDDEN, "pixgate_host_refused"),
             Self::ForeignOrigin(_) => (StatusCode::FORBIDDEN, "pixgate_origin_refused"),
@@ -113,7 +115,7 @@ impl fmt::Display for ProxyError {
                 "the request is larger than limits.max_request_bytes ({limit} bytes, after decompression). Raise that, or shorten the conversation"
             ),
             Self::BrokenBody(cause) => write!(f, "the request's body did not arrive whole: {cause}"),
-            Self::Busy => f.write_str("other requests fill limits.max_buffered_bytes. Try again, or raise that"),
+            Self::Memory(error) => error.fmt(f),
             Self::Upstream { url, cause } if cause.unsent => {
                 write!(f, "cannot reach the upstream {url}: {cause}. Check that it is running and that its URL is right")
             }
@@ -136,8 +138,8 @@ impl fmt::Display for ProxyError {
     }
 }
 
-impl From<Busy> for ProxyError {
-    fn from(_: Busy) -> Self {
-        Self::Busy
+impl From<MemoryError> for ProxyError {
+    fn from(error: MemoryError) -> Self {
+        Self::Memory(error)
     }
 }

@@ -105,9 +105,10 @@ impl Proxy {
         let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
         let json =
             unless_it_panics(&self.services.panics, self.parse(&outbound, &received)).await.unwrap_or(Ok(None))?;
-        let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default() };
+        let allowance = self.body_reader.allowance(&received);
+        let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default(), allowance };
         let (response, reply) =
-            exchange.run(&call, json, &mut Http { outbound: &outbound, received: received.bytes }).await;
+            exchange.run(&call, json, &mut Http { outbound: &outbound, received: received.bytes }).await?;
 
         let response = response?;
         recording.update(|record| record.status = Some(response.head.status.as_u16()));

@@ -94,3 +94,14 @@ async fn illegal_messages_are_mended_at_once_only_where_they_are_known_to_be_ref
         assert_eq!(seen.images()[0], png(1));
     }
 }
+
+#[tokio::test]
+async fn illegal_messages_are_mended_after_a_refusal_without_a_probe_and_then_at_once() {
+    let provider = Provider::start().await;
+    provider.refuse(400, "Error 1210", |seen| part_types(seen) != ["image", "tool_result", "tool_result", "image"]);
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    for requests in [2, 1] {
+        assert_eq!(pixgate.post(&illegal_messages()).await.status, 200);
+        assert_eq!(provider.take_seen().len(), requests);
+    }
+}

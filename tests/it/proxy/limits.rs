@@ -71,6 +71,21 @@ async fn a_second_request_beyond_the_budget_waits_and_a_small_one_does_not() {
 }
 
 #[tokio::test]
+async fn what_is_made_from_a_small_request_counts_towards_its_limit() {
+    let provider = Provider::start().await;
+    let settings = json!({"profile": "vllm", "limits": {"max_request_bytes": MIB}});
+    let pixgate = Pixgate::start(&provider, settings).await;
+    let home = &pixgate.home;
+    std::fs::write(home.path().join("ledger.txt"), "The north berth costs 1450.\n".repeat(4000)).unwrap();
+    let token = home.stdout(&["attach", home.path().join("ledger.txt").to_str().unwrap()]).await;
+    let reading = |copies| wire::request(wire::Chat, "sighted", &[wire::user(wire::Chat, [&*token.repeat(copies)])]);
+
+    let answer = pixgate.post(&reading(12)).await;
+    assert_eq!((answer.status, &answer.json()["error"]["code"]), (400, &json!("pixgate_request_too_large")));
+    assert_eq!(pixgate.forward(&provider, &reading(8)).await.prose().matches("1450").count(), 8 * 4000);
+}
+
+#[tokio::test]
 async fn an_upstream_that_stops_reading_loses_its_share_when_the_client_is_gone() {
     for early_response in ["", "HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n"] {
         let (provider, stuck) = (Provider::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());

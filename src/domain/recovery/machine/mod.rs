@@ -240,10 +240,10 @@ impl Recovery {
         self.carried.iter().map(|(finding, _)| finding).chain(self.fixes.iter().flat_map(|fix| &fix.findings))
     }
 
-    /// The version of the request. Two fixes change no attachment, so `sent` does not show them.
+    /// The version of the request. Three fixes change no attachment, so `sent` does not show them.
     fn version(&self, at: &Situation<'_>) -> SentVersion {
         let has = |wanted: Finding| self.own_findings().any(|finding| *finding == wanted);
-        at.sent.version().and([Finding::DropBoundThinking, Finding::NoContentLists].map(has))
+        at.sent.version().and([Finding::DropBoundThinking, Finding::NoContentLists, Finding::StrictMessages].map(has))
     }
 
     fn mark_refused(&mut self, at: &Situation<'_>) {

@@ -118,6 +118,7 @@ impl Recovery {
         match refusal.class {
             Class::BoundThinking => return None,
             Class::Invalid if suggests_lists && at.sent.has_only_text_parts() && !is_unfixable => return None,
+            Class::Invalid if at.sent.has_illegal_messages && !is_unfixable => return None,
             _ if at.sent.attachments.is_empty() => return Some(StopReason::NoAttachments),
             _ if is_unfixable => return Some(StopReason::AlreadyInvestigated),
             Class::Invalid | Class::Failed if has_due_lesson => return None,

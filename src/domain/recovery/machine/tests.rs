@@ -205,5 +205,12 @@ fn request(lesson: &Lesson) -> Sent {
     let count = if lesson.sees == Some(false) { 0 } else { lesson.limits.max_images.unwrap_or(2) };
     let ids = [b"1", b"2"].map(|file| Digest::of(file)).into_iter().filter(|id| lesson.workaround(id).is_none());
     let attachments = ids.take(count).map(image).collect();
-    Sent { dialect: Dialect::Responses, bytes: 2000, has_tools: false, first_edited_turn: None, attachments }
+    Sent {
+        dialect: Dialect::Responses,
+        bytes: 2000,
+        has_tools: false,
+        has_illegal_messages: false,
+        first_edited_turn: None,
+        attachments,
+    }
 }

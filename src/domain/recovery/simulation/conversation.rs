@@ -103,6 +103,7 @@ impl Conversation {
             dialect: self.dialect,
             bytes: bytes(&attachments),
             has_tools: self.has_tools,
+            has_illegal_messages: false,
             first_edited_turn: Some(0),
             attachments,
         }

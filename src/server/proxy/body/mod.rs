@@ -20,7 +20,7 @@ use crate::{
     services::{
         blocking::on_blocking_thread,
         http::encoding::ContentEncoding,
-        memory_limit::{MemoryLimit, Reservation},
+        memory_limit::{Allowance, MemoryLimit, Reservation},
     },
 };
 
@@ -120,6 +120,11 @@ impl BodyReader {
         let reservation = self.memory_limit.reservation();
         reservation.take(bytes.len()).await?;
         Ok(Received::new(bytes, PlainRuns::default(), reservation))
+    }
+
+    /// What is made from `body` counts towards the same limits.
+    pub fn allowance(&self, body: &Received) -> Arc<Allowance> {
+        Allowance::new(body.reservation.clone(), self.max_request_bytes)
     }
 
     fn growing_body(&self, reservation: Arc<Reservation>) -> GrowingBody {

@@ -16,7 +16,10 @@ use crate::{
     },
     pipeline::{self, RequestContext, Rewritten, ScannedRequest},
     server::admin::{Content, Recording},
-    services::http::Credentials,
+    services::{
+        http::Credentials,
+        memory_limit::{Allowance, MemoryError},
+    },
 };
 
 /// If it is dropped before its outcome is recorded, the client has left.
@@ -36,6 +39,7 @@ pub struct Call<'a> {
     pub endpoint: Endpoint,
     pub flags: RequestFlags,
     pub recent_calls: RecentCalls,
+    pub allowance: Arc<Allowance>,
 }
 
 pub trait Transport {
@@ -74,21 +78,21 @@ impl Exchange {
         call: &Call<'_>,
         json: Option<ScannedJson>,
         transport: &mut T,
-    ) -> (T::Response, Option<Reply>) {
+    ) -> Result<(T::Response, Option<Reply>), MemoryError> {
         let services = self.proxy.services.clone();
         let panics = &services.panics;
         let mut body = None;
         if let Some(json) = json {
             if call.endpoint.dialect.batched_requests(json.root()).next().is_some() {
-                body = unless_it_panics(panics, Box::pin(self.rewrite_batch(call, &json))).await.flatten();
+                body = unless_it_panics(panics, Box::pin(self.rewrite_batch(call, &json))).await.unwrap_or(Ok(None))?;
             } else if let Some(request) = unless_it_panics(panics, self.scan(call, &json)).await.flatten()
                 && let Some(rewritten) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await
             {
-                return Box::pin(self.send_and_judge(call, &request, rewritten, transport)).await;
+                return Ok(Box::pin(self.send_and_judge(call, &request, rewritten?, transport)).await);
             }
         }
         self.record_added_time();
-        transport.send(Outgoing { body, ..Outgoing::default() }).await
+        Ok(transport.send(Outgoing { body, ..Outgoing::default() }).await)
     }
 
     /// Sends a request that has attachments, and sends it again, changed, for as long as recovery asks for that.
@@ -114,11 +118,11 @@ impl Exchange {
             let step = unless_it_panics(&services.panics, self.judge(call, request, &mut rewritten, &mut reply)).await;
             let this = (response, reply, report);
             let (response, reply, report) = match step {
-                Some(Step::Send) => {
+                Some(Ok(Step::Send)) => {
                     first.get_or_insert(this);
                     continue;
                 }
-                Some(Step::GiveUp(_, ClientGets::FirstReply)) => first.unwrap_or(this),
+                Some(Ok(Step::GiveUp(_, ClientGets::FirstReply)) | Err(_)) => first.unwrap_or(this),
                 _ => this,
             };
             self.recording.update(|record| record.report = Some(report));
@@ -149,16 +153,17 @@ impl Exchange {
         scanned
     }
 
-    async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Option<Chunks> {
+    async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Result<Option<Chunks>, MemoryError> {
         self.recording.update(|record| record.content = Content::NoAttachments);
         let batch =
             pipeline::rewrite_batch(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await?;
+        let Some(batch) = batch else { return Ok(None) };
         self.recording.update(|record| {
             record.content = Content::Attachments;
             record.model = Some(batch.report.model.clone());
             record.report = Some(batch.report.into());
         });
-        batch.body
+        Ok(batch.body)
     }
 
     /// Takes the request's snapshot of the settings.
@@ -170,6 +175,7 @@ impl Exchange {
             subagent: call.flags.subagent,
             whole_history: !call.outbound.is_upgrade(),
             recent_calls: call.recent_calls.clone(),
+            allowance: call.allowance.clone(),
         }
     }
 

@@ -27,6 +27,7 @@ use crate::{
     },
     services::{
         http::Body,
+        memory_limit::MemoryError,
         models::{AskError, ReadUntil, ask, lesson_id},
     },
     util::sync::lock,
@@ -57,7 +58,7 @@ impl Exchange {
         &mut self,
         call: &Call<'_>,
         request: &'a ScannedRequest<'a>,
-    ) -> Rewritten<'a> {
+    ) -> Result<Rewritten<'a>, MemoryError> {
         let key = MemoryKey { scope: request.scope(), counts_tokens: call.endpoint.counts_tokens };
         let route = match (key.counts_tokens, request.context.settings.recovery.probes) {
             (true, _) => Route::CountsTokens,
@@ -73,9 +74,9 @@ impl Exchange {
         }
         self.recovering = Some(Box::new(Recovering { recovery, key, knowledge, shared }));
 
-        let mut rewritten = pipeline::rewrite(&self.proxy.services, request, &self.lesson()).await;
-        self.take_steps(Event::Rewritten, call, request, &mut rewritten).await;
-        rewritten
+        let mut rewritten = pipeline::rewrite(&self.proxy.services, request, &self.lesson()).await?;
+        self.take_steps(Event::Rewritten, call, request, &mut rewritten).await?;
+        Ok(rewritten)
     }
 
     /// For a WebSocket message that has no attachments itself, but continues a history on the server that has `sent`.
@@ -97,7 +98,7 @@ impl Exchange {
         request: &'a ScannedRequest<'a>,
         rewritten: &mut Rewritten<'a>,
         reply: &mut Reply,
-    ) -> Step {
+    ) -> Result<Step, MemoryError> {
         if let Reply::Refused(refusal) = reply {
             refusal.relate_to(&rewritten.sent, &request.model, Some(request.json.root()));
         }
@@ -127,13 +128,13 @@ impl Exchange {
         call: &Call<'_>,
         request: &'a ScannedRequest<'a>,
         rewritten: &mut Rewritten<'a>,
-    ) -> Step {
+    ) -> Result<Step, MemoryError> {
         let shared = self.proxy.recoveries.clone();
         loop {
             let news = shared.news.notified();
             event = match self.next(event, &rewritten.sent) {
                 Step::Rewrite => {
-                    *rewritten = Box::pin(pipeline::rewrite(&self.proxy.services, request, &self.lesson())).await;
+                    *rewritten = Box::pin(pipeline::rewrite(&self.proxy.services, request, &self.lesson())).await?;
                     Event::Rewritten
                 }
                 Step::Locate(paths) => Event::Located(rewritten.attachments_at(&paths)),
@@ -144,9 +145,9 @@ impl Exchange {
                 Step::Probe(probe) => Event::Probed(Box::pin(self.probe(&probe, call, request, rewritten)).await),
                 Step::Finish(changes) => {
                     self.save(changes).await;
-                    return Step::Finish(LessonChanges::default());
+                    return Ok(Step::Finish(LessonChanges::default()));
                 }
-                step @ (Step::Send | Step::GiveUp(..)) => return step,
+                step @ (Step::Send | Step::GiveUp(..)) => return Ok(step),
             };
         }
     }

@@ -43,6 +43,7 @@ use crate::{
         fail_open::unless_it_panics,
         headers::RequestFlags,
     },
+    services::memory_limit::{Allowance, MemoryError},
     util::sync::lock,
 };
 
@@ -173,7 +174,13 @@ impl<'a> Relay<'a> {
             };
             let message = match message {
                 Message::Text(text) => match unless_it_panics(&self.proxy.services.panics, received.scan()).await {
-                    Some(Ok(scanned)) => Message::Text(self.rewrite(text, scanned).await),
+                    Some(Ok(scanned)) => {
+                        match self.rewrite(text, scanned, self.proxy.body_reader.allowance(&received)).await {
+                            Ok(text) => Message::Text(text),
+                            Err(MemoryError::Busy) => return closed(CloseCode::Again, "pixgate is busy"),
+                            Err(MemoryError::MadeTooMuch { .. }) => return self.fall_back("limits.max_request_bytes"),
+                        }
+                    }
                     Some(Err(_)) => return closed(CloseCode::Again, "pixgate is busy"),
                     None => Message::Text(text),
                 },
@@ -192,7 +199,12 @@ impl<'a> Relay<'a> {
         End::Broken
     }
 
-    async fn rewrite(&self, text: Utf8Bytes, scanned: Result<ScannedJson, ScanError>) -> Utf8Bytes {
+    async fn rewrite(
+        &self,
+        text: Utf8Bytes,
+        scanned: Result<ScannedJson, ScanError>,
+        allowance: Arc<Allowance>,
+    ) -> Result<Utf8Bytes, MemoryError> {
         let mut exchange = Exchange::new(self.proxy, self.proxy.start_recording(&self.outbound), text.len());
         let json = scanned.inspect_err(|error| {
             warn!("{}: a WebSocket message goes out uninspected, because {error}", self.outbound.upstream.name);
@@ -210,11 +222,11 @@ impl<'a> Relay<'a> {
         let model = message.and_then(|message| lock(&self.lanes).get(lane_id).begin(message, creates_response));
         let endpoint = Endpoint { model, ..self.endpoint.clone() };
         let recent_calls = lock(&self.recent_calls).clone();
-        let call = Call { outbound: &self.outbound, endpoint, flags: self.flags, recent_calls };
+        let call = Call { outbound: &self.outbound, endpoint, flags: self.flags, recent_calls, allowance };
 
-        let (text, _) = exchange.run(&call, json.ok(), &mut TextMessage(text)).await;
+        let (text, _) = exchange.run(&call, json.ok(), &mut TextMessage(text)).await?;
         lock(&self.lanes).get(lane_id).await_reply(exchange, &call, creates_response);
-        text
+        Ok(text)
     }
 
     async fn read_upstream(&self, mut from_upstream: SplitStream<Socket>) -> End {
