@@ -55,13 +55,13 @@ pub(super) async fn model_support<'a>(
         catalogue_lists_pdf: documents.catalogue_lists_pdf,
     };
     let dialect = context.endpoint.dialect;
-    let rules = context.credentials.upstream.provider.file_rules(dialect);
+    let rules = context.credentials.upstream.provider.file_rules(dialect, model);
     ModelSupport {
         lesson,
         profile,
         sees: vision.sees && !refuses_images_with_tools,
         files: FileSupport::new(dialect, rules, model_settings, facts),
-        context_tokens: documents.context_tokens,
+        context_tokens: documents.context_for((dialect.quirks().context_tokens)(request.json.root())),
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use super::{
-    ApiVariant, BEARER, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    ApiVariant, BEARER, DialectSpec, Layout, OtherFiles, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::{DataField, FileFields, PartType, SlotContent, TypeField, TypeStyle, data_prefix},
     finder::{FilePart, ends_of_result_runs},
     joined_text,
@@ -56,6 +56,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         read_part: |part| image(part).map(|found| (found, FileFields::default())).or_else(|| file(part)),
     },
     quirks: Quirks {
+        image_part_carries: OtherFiles::UpToServer,
         azure_route: Some("/chat/completions"),
         detail_keys: &["image_url", "detail"],
         has_system_attachments: true,

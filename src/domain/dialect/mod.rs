@@ -38,7 +38,7 @@ use mend::Layout;
 pub use names::DocumentNames;
 pub use own_request::OwnRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-pub use quirks::Quirks;
+pub use quirks::{OtherFiles, Quirks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 pub use slot::{Role, Slot, Words};

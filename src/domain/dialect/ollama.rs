@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    BEARER, DialectSpec, Layout, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
+    BEARER, DialectSpec, Layout, OtherFiles, OwnRequest, Quirks, RemovedFields, Route, SlotFinder,
     content::SlotContent,
     finder::ends_of_result_runs,
     own_request::{TOOL, role_name, tool_parameters},
@@ -45,7 +45,12 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         is_result: |turn| role(turn) == Role::Tool,
         read_part: |_| None,
     },
-    quirks: Quirks { lists_only_files_in_results: true, ..Quirks::NONE },
+    quirks: Quirks {
+        lists_only_files_in_results: true,
+        image_part_carries: OtherFiles::Sound,
+        context_tokens,
+        ..Quirks::NONE
+    },
 };
 
 /// The start of the message that takes moved images. It holds its own note, because the list takes no text.
@@ -75,6 +80,11 @@ fn find_slots<'a>(root: Value<'a>, finder: &mut SlotFinder<'a>) {
         }
         find_in_message(message, context, finder);
     }
+}
+
+fn context_tokens(root: Value<'_>) -> Option<usize> {
+    let tokens: f64 = str::from_utf8(root.get("options")?.get("num_ctx")?.raw()).ok()?.parse().ok()?;
+    (tokens >= 1.0).then_some(tokens as usize)
 }
 
 fn role(message: Value<'_>) -> Role {

@@ -25,6 +25,10 @@ pub struct Quirks {
     /// Mends a part of the dialect's own type whose members have another dialect's shape.
     pub(super) reshape: fn(part: Value<'_>, &mut Patch),
     pub(super) takes_url_safe_base64: bool,
+    /// Which other files a part for an image can carry.
+    pub image_part_carries: OtherFiles,
+    /// Finds the size of the model's context, if a request can set it.
+    pub context_tokens: fn(root: Value<'_>) -> Option<usize>,
     /// Whether an attachment can be moved out of a system message, so that a probe may test that position.
     pub(super) has_system_attachments: bool,
     /// Makes a document's name legal. The extension completes an empty name.
@@ -45,6 +49,14 @@ pub struct Quirks {
     pub has_output: fn(reply: Value<'_>) -> bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherFiles {
+    None,
+    Sound,
+    /// The part holds a URL of any type, and what becomes of it is up to the server.
+    UpToServer,
+}
+
 impl Quirks {
     pub(super) const NONE: Self = Self {
         client_header: None,
@@ -58,6 +70,8 @@ impl Quirks {
         link_part: None,
         reshape: |_, _| {},
         takes_url_safe_base64: false,
+        image_part_carries: OtherFiles::None,
+        context_tokens: |_| None,
         has_system_attachments: false,
         legal_name: None,
         demands_unique_names: false,

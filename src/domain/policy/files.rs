@@ -3,7 +3,7 @@
 use super::{FileOverrides, Mode, ModelSettings};
 use crate::domain::{
     attachment::AttachmentKind,
-    dialect::{Dialect, PartType},
+    dialect::{Dialect, OtherFiles, PartType},
     document::{DocumentProblem, DocumentType, Inspection},
     provider::FileRules,
 };
@@ -98,10 +98,10 @@ impl<'a> FileSupport<'a> {
         match part {
             PartType::Any | PartType::Audio | PartType::Video => true,
             PartType::Document => kind.is_document() || passes_anything_on,
-            PartType::Image => match self.dialect {
-                Dialect::Chat => passes_anything_on,
-                Dialect::Ollama => kind == AttachmentKind::Audio,
-                _ => false,
+            PartType::Image => match self.dialect.quirks().image_part_carries {
+                OtherFiles::UpToServer => passes_anything_on,
+                OtherFiles::Sound => kind == AttachmentKind::Audio,
+                OtherFiles::None => false,
             },
         }
     }
@@ -124,9 +124,10 @@ impl<'a> FileSupport<'a> {
         let exceeds =
             |amount: usize, limits: [Option<usize>; 2]| limits.into_iter().flatten().any(|limit| amount > limit);
         let rules = self.rules;
+        let max_file_bytes = rules.max_file_bytes.filter(|_| !rules.of_any_size.contains(&inspection.document_type));
         inspection.is_cut_short
             || (inspection.is_locked && rules.refuses_locked)
-            || exceeds(inspection.bytes, [rules.max_file_bytes, rules.max_total_bytes])
+            || exceeds(inspection.bytes, [max_file_bytes, rules.max_total_bytes])
             || exceeds(inspection.pages.unwrap_or(0) as usize, [rules.max_file_pages, rules.max_total_pages])
     }
 
@@ -220,7 +221,7 @@ mod tests {
         let policy = Policy::new(Mode::Auto, ImageSettings::default(), DocumentSettings::default(), &BTreeMap::new());
         let mut settings = policy.for_model("m");
         settings.files.pdf = config;
-        FileSupport::new(dialect, Provider::named(provider).unwrap().file_rules(dialect), &settings, facts)
+        FileSupport::new(dialect, Provider::named(provider).unwrap().file_rules(dialect, "m"), &settings, facts)
     }
 
     fn document(document_type: DocumentType, label: &str) -> SentDocument<'_> {
@@ -276,6 +277,17 @@ mod tests {
         assert_eq!(plans(Inspection { is_locked: true, ..good }), [Convert, Keep]);
         assert_eq!(plans(Inspection { pages: Some(601), ..good }), [Convert, Keep]);
         assert_eq!(plans(Inspection { bytes: 5 << 20, ..good }), [Keep, Convert]);
+    }
+
+    #[test]
+    fn bedrock_limits_the_size_of_a_pdf_only_for_older_models() {
+        let takes_any_pdf = |model| {
+            let rules = Provider::named("bedrock").unwrap().file_rules(Dialect::Converse, model);
+            rules.of_any_size.contains(&DocumentType::Pdf)
+        };
+        let models =
+            ["us.anthropic.claude-sonnet-4-6", "amazon.nova-pro-v1:0", "anthropic.claude-3-5-sonnet-20241022-v2:0"];
+        assert_eq!(models.map(takes_any_pdf), [true, true, false]);
     }
 
     #[test]

@@ -10,6 +10,8 @@ use crate::domain::{dialect::Dialect, document::DocumentType};
 pub struct FileRules {
     /// The entry applies to these dialects, or to all if the list is empty.
     pub(super) dialects: Vec<Dialect>,
+    /// The entry applies to the models that match one of these globs, or to all if the list is empty.
+    pub(super) models: Vec<String>,
     /// The types of document that reach the model. A type that is dropped without an error does not count.
     pub documents: Option<Vec<DocumentType>>,
     /// Whether the provider reads a PDF for any model, even one that cannot see.
@@ -22,6 +24,8 @@ pub struct FileRules {
     pub refuses_locked: bool,
     /// The size of one document, before base64.
     pub max_file_bytes: Option<usize>,
+    /// The types to which `max_file_bytes` does not apply.
+    pub of_any_size: Vec<DocumentType>,
     /// The size of all documents of a request, before base64.
     pub max_total_bytes: Option<usize>,
     /// The pages of one PDF.

@@ -138,6 +138,19 @@
     remote_urls: false
   files:
     - {dialects: [anthropic], documents: [pdf], refuses_locked: true, max_total_pages: 600}
+    # Users have measured PDFs of 22 MB on Claude 4 and later, whose names have the family before the version.
+    - dialects: [converse]
+      models: ["*claude-sonnet-*", "*claude-opus-*", "*claude-haiku-*", "*claude-fable*", "*claude-mythos*"]
+      documents: [pdf, docx, doc, xlsx, xls, html, text]
+      max_file_bytes: 4718592
+      of_any_size: [pdf]
+      max_documents: 5
+    - dialects: [converse]
+      models: ["*amazon.nova*"]
+      documents: [pdf, docx, doc, xlsx, xls, html, text]
+      max_file_bytes: 4718592
+      of_any_size: [pdf, docx]
+      max_documents: 5
     - dialects: [converse]
       documents: [pdf, docx, doc, xlsx, xls, html, text]
       max_file_bytes: 4718592

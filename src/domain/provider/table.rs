@@ -112,9 +112,12 @@ impl Provider {
     }
 
     /// The first entry of `files` that applies to `dialect`. Without one, nothing is known.
-    pub fn file_rules(&self, dialect: Dialect) -> &FileRules {
+    pub fn file_rules(&self, dialect: Dialect, model: &str) -> &FileRules {
         static UNKNOWN: LazyLock<FileRules> = LazyLock::new(FileRules::default);
-        let applies = |rules: &&FileRules| rules.dialects.is_empty() || rules.dialects.contains(&dialect);
+        let applies = |rules: &&FileRules| {
+            (rules.dialects.is_empty() || rules.dialects.contains(&dialect))
+                && (rules.models.is_empty() || rules.models.iter().any(|glob| WildMatch::new(glob).matches(model)))
+        };
         self.files.iter().find(applies).unwrap_or(&UNKNOWN)
     }
 

@@ -28,6 +28,8 @@ pub struct ListedModel {
     pub sees: Option<bool>,
     pub takes_pdf: Option<bool>,
     pub context_tokens: Option<usize>,
+    /// The size of the context that an Ollama model sets for itself.
+    pub num_ctx: Option<usize>,
     /// The server that runs it, if the answer gives that away.
     pub server: Option<Server>,
     /// The price of a million input tokens, in dollars.
@@ -71,7 +73,9 @@ pub fn parse(listing: Listing, model: &str, mut answer: Vec<u8>) -> Vec<ListedMo
     };
     match listing {
         Listing::Ollama => {
-            local_model(Server::Ollama, array_contains(answer.get("capabilities"), "vision"), ollama_context(&answer))
+            let sees = array_contains(answer.get("capabilities"), "vision");
+            let models = local_model(Server::Ollama, sees, ollama_context(&answer));
+            models.into_iter().map(|model| ListedModel { num_ctx: ollama_num_ctx(&answer), ..model }).collect()
         }
         Listing::LlamaCpp => local_model(
             Server::LlamaCpp,
@@ -109,6 +113,7 @@ fn parse_entry(model: &Value<'_>) -> Option<ListedModel> {
         takes_pdf: takes_pdf(model),
         server: model.get_str("owned_by").and_then(Server::of_owner),
         context_tokens: CONTEXT_KEYS.iter().find_map(|key| token_count(model, &[key])),
+        num_ctx: None,
         price,
         retires: retirement(model),
     })
@@ -144,10 +149,16 @@ fn takes_pdf(model: &Value<'_>) -> Option<bool> {
     at(model, &["capabilities", "pdf_input", "supported"])?.as_bool()
 }
 
-/// This is the most that the model can take. Ollama does not tell how much of it the server allows.
+/// This is the most that the model can take. The server mostly allows less.
 fn ollama_context(answer: &Value<'_>) -> Option<usize> {
     let info = answer.get("model_info")?;
     token_count(info, &[&format!("{}.context_length", info.get_str("general.architecture")?)])
+}
+
+/// `parameters` has a line for each setting of the Modelfile. A cloud model runs with all of its context.
+fn ollama_num_ctx(answer: &Value<'_>) -> Option<usize> {
+    let own = answer.get_str("parameters").and_then(|text| text.lines().find_map(|line| line.strip_prefix("num_ctx")));
+    own.and_then(|tokens| tokens.trim().parse().ok()).or(answer.get("remote_host").and(ollama_context(answer)))
 }
 
 pub(super) fn token_count(value: &Value<'_>, path: &[&str]) -> Option<usize> {

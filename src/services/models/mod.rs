@@ -6,6 +6,7 @@ mod catalogue;
 mod held;
 mod lessons;
 mod listing;
+mod ollama;
 mod recognise;
 
 use std::{
@@ -71,7 +72,17 @@ pub struct VisionSupport {
 pub struct DocumentFacts {
     pub upstream_takes_pdf: Option<bool>,
     pub catalogue_lists_pdf: bool,
-    pub context_tokens: Option<usize>,
+    /// The most that the model can take.
+    context_tokens: Option<usize>,
+    /// What the server allows it unless a request says otherwise, where that is less.
+    default_context_tokens: Option<usize>,
+}
+
+impl DocumentFacts {
+    /// The size of the context for a request that may ask for one.
+    pub fn context_for(self, requested: Option<usize>) -> Option<usize> {
+        requested.or(self.default_context_tokens).into_iter().chain(self.context_tokens).min()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +104,8 @@ pub struct ModelInfo {
     pub sees: Option<bool>,
     takes_pdf: Option<bool>,
     context_tokens: Option<usize>,
+    /// The `num_ctx` in the model's own settings, on Ollama.
+    num_ctx: Option<usize>,
     server: Option<Server>,
     /// The upstream's cheapest vision model.
     describer: Option<String>,
@@ -137,10 +150,15 @@ impl Discovery {
         let provider = credentials.upstream.provider;
         let can_ask = provider.listing.is_some() && !model.is_empty();
         let info = if can_ask { self.model_info(credentials, model).await } else { ModelInfo::default() };
+        let default_context_tokens = match info.server {
+            Some(Server::Ollama) if info.num_ctx.is_none() => self.ollama_context(credentials, model).await,
+            _ => info.num_ctx,
+        };
         let catalogue = self.catalogue().await;
         let model = provider.served_model(model);
         DocumentFacts {
             upstream_takes_pdf: info.takes_pdf,
+            default_context_tokens,
             catalogue_lists_pdf: catalogue.lists_pdf(provider.catalogue_id(), model),
             context_tokens: info.context_tokens.or_else(|| catalogue.context_tokens(provider.catalogue_id(), model)),
         }
@@ -236,6 +254,7 @@ impl Discovery {
             sees: entries().find_map(|listed| listed.sees),
             takes_pdf: entries().find_map(|listed| listed.takes_pdf),
             context_tokens: entries().find_map(|listed| listed.context_tokens),
+            num_ctx: entries().find_map(|listed| listed.num_ctx),
             server,
             describer: describers.next(),
             runners_up: describers.take(MAX_RUNNERS_UP).collect(),
