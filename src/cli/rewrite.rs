@@ -13,7 +13,6 @@ use bytes::Bytes;
 
 use super::{log::Log, setup};
 use crate::{
-    config::decode_text,
     domain::{
         dialect::{Dialect, Endpoint, RecentCalls},
         json::{ScanError, ScannedJson},
@@ -24,6 +23,7 @@ use crate::{
         http::Credentials,
         memory_limit::{Allowance, MemoryLimit},
     },
+    util::text,
 };
 
 /// Shows what would be sent for a saved request body, without sending it
@@ -123,8 +123,11 @@ fn read(path: &Path, limit: usize) -> anyhow::Result<ScannedJson> {
         bail!("it is larger than limits.max_request_bytes ({limit} bytes)");
     }
     // PowerShell's `>` writes UTF-16, in which every ASCII character has a zero byte.
-    let text =
-        if bytes.iter().take(4).any(|&byte| byte == 0) { decode_text(&bytes).into() } else { Bytes::from(bytes) };
+    let text = if bytes.iter().take(4).any(|&byte| byte == 0) {
+        text::decode(&bytes).into_owned().into()
+    } else {
+        Bytes::from(bytes)
+    };
     ScannedJson::scan(text.clone()).map_err(|error| match error {
         ScanError::Syntax { offset } => {
             anyhow!("{error}, on line {}", 1 + memchr::memchr_iter(b'\n', &text[..offset]).count())

@@ -17,7 +17,7 @@ use super::{
     environment::{self, Override},
     spelling,
 };
-use crate::util::yaml::Yaml;
+use crate::util::{text, yaml::Yaml};
 
 /// Where settings come from, apart from the defaults.
 #[derive(Clone, Default)]
@@ -47,7 +47,7 @@ impl ConfigFile {
         let default = || default_files().into_iter().find(|file| file.exists());
         let Some(path) = path.map(Path::to_owned).or_else(default) else { return Ok(None) };
         let bytes = fs::read(&path).with_context(|| format!("cannot read the config {}", path.display()))?;
-        Ok(Some(Self { path, text: decode_text(&bytes) }))
+        Ok(Some(Self { path, text: text::decode(&bytes).into_owned() }))
     }
 }
 
@@ -280,17 +280,6 @@ fn coerce_replay(settings: &mut Map<String, Value>, warnings: &mut Vec<String>) 
 fn model_entries(settings: &mut Map<String, Value>) -> impl Iterator<Item = &mut Map<String, Value>> {
     let models = settings.get_mut("models").and_then(Value::as_object_mut);
     models.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut)
-}
-
-/// Decodes text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, or else Windows-1252.
-pub fn decode_text(bytes: &[u8]) -> String {
-    let fallback = match bytes {
-        [_, 0, ..] => encoding_rs::UTF_16LE,
-        [0, _, ..] => encoding_rs::UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
-        _ => encoding_rs::WINDOWS_1252,
-    };
-    fallback.decode(bytes).0.into_owned()
 }
 
 /// Returns the places where the config file may be. macOS has two: `~/Library/Application Support` and `~/.config`.

@@ -14,7 +14,7 @@ mod spelling;
 use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
 pub use changes::Changes;
-pub use load::{ConfigFile, Loaded, Sources, decode_text, state_folder};
+pub use load::{ConfigFile, Loaded, Sources, state_folder};
 pub use resolve::with_profile;
 use serde::{Deserialize, Serialize};
 

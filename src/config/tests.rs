@@ -231,20 +231,6 @@ fn a_bad_replay_setting_counts_as_zero() {
 }
 
 #[test]
-fn text_is_read_as_editors_save_it() {
-    let utf16 = |marked: &str| marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    for bytes in [
-        "a: é\r\n".into(),
-        "\u{feff}a: é\r\n".into(),
-        b"a: \xe9\r\n".to_vec(),
-        utf16("\u{feff}a: é\r\n"),
-        utf16("a: é\r\n"),
-    ] {
-        assert_eq!(decode_text(&bytes), "a: é\r\n");
-    }
-}
-
-#[test]
 fn a_profile_alone_does_not_select_the_providers_key_variable() {
     let config =
         load("upstreams: {mine: {url: 'http://a', profile: openai}, gpt: {url: 'https://api.openai.com/v1'}}", &[])

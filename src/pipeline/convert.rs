@@ -110,16 +110,17 @@ async fn document(
     let name = item.name();
     let description = item.slot().description();
     let labels = DocumentLabels { name: name.as_deref(), description: description.as_deref() };
+    let document_type = conversion.overview.document_type;
     let mut sections = Vec::new();
     let mut images = Vec::new();
-    for note::Section { text, image_of_page } in note::converted(item.handle(), labels, &excerpt) {
-        sections.push(Section::Text(text));
-        if let Some(number) = image_of_page {
-            sections.push(Section::Image { caption: note::page_caption(item.handle(), number) });
+    for note::Section { text, image } in note::converted(item.handle(), labels, &excerpt) {
+        sections.extend((!text.is_empty()).then_some(Section::Text(text)));
+        if let Some(number) = image {
+            sections.push(Section::Image { caption: note::image_caption(item.handle(), document_type, number) });
             images.push(original.page(number));
         }
     }
-    let media_type = conversion.overview.document_type.mime();
+    let media_type = document_type.mime();
     Ok((
         Converted { sections, media_type, pages: conversion.page_count(), pages_sent: excerpt.pages.len() as u32 },
         images,

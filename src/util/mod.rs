@@ -4,4 +4,5 @@ pub mod duration;
 pub mod log_once;
 pub mod paths;
 pub mod sync;
+pub mod text;
 pub mod yaml;

@@ -30,10 +30,11 @@ use self::{
 };
 use super::{log::Log, log_file::LogFile, reload::Reloader, setup, socket};
 use crate::{
-    config::{Config, Loaded, decode_text, state_folder},
+    config::{Config, Loaded, state_folder},
     domain::report::ByteCount,
     server::{admin::Totals, proxy::Routing},
     services::store::Location,
+    util::text,
 };
 
 /// The exit code that a shell gives for a command that it cannot find.
@@ -193,7 +194,7 @@ fn read_text(path: &Path) -> Option<String> {
     if !path.is_file() {
         return None;
     }
-    fs::read(path).ok().map(|bytes| decode_text(&bytes))
+    fs::read(path).ok().map(|bytes| text::decode(&bytes).into_owned())
 }
 
 /// Creates a temporary folder that only the user can read, because copies of the agent's settings may hold keys.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::DocumentType;
 
-/// An entry of the index holds the start, the end and the character count of a page's text, and two bytes of flags.
-const ENTRY_BYTES: usize = 3 * size_of::<u32>() + 2;
+/// An entry of the index holds the start, the end and the character count of a page's text, the range of its pictures,
+/// and two bytes of flags.
+const ENTRY_BYTES: usize = 5 * size_of::<u32>() + 2;
 
 /// A converted document in its stored form.
 ///
@@ -19,6 +20,8 @@ pub struct Conversion {
     pub overview: Overview,
     index: Bytes,
     text: Bytes,
+    /// The place of each picture in the text of its page, as a `u32`.
+    pictures: Bytes,
 }
 
 /// What is known of a converted document as a whole.
@@ -50,6 +53,18 @@ pub struct Page<'a> {
     pub image: Option<ImageReason>,
     /// The page is too costly, is damaged or made the parser fail, so its text is missing.
     pub is_unread: bool,
+    /// How many pictures the pages before this one have.
+    earlier_pictures: u32,
+    picture_offsets: &'a [[u8; 4]],
+}
+
+/// A picture in an Office file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Picture {
+    /// Pictures are numbered from 1, through the whole document.
+    pub number: u32,
+    /// The place in its page's text at which its image belongs.
+    pub offset: usize,
 }
 
 /// Why a page needs an image beside its text.
@@ -66,23 +81,27 @@ pub enum ImageReason {
 /// Something that a document has and its text lacks. It displays as a phrase for a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum LeftOut {
-    Images,
+    UndrawablePictures,
+    /// The text of a chart is there, but not which value belongs to which label.
     Charts,
+    /// An arrow does not clearly lead from one text to another.
+    Arrows,
     Comments,
     HiddenSheets,
     HiddenCells,
-    HeadersAndFooters,
     TrackedDeletions,
     EmbeddedFiles,
     /// A spreadsheet was saved by a program that does not compute formulas.
     FormulaResults,
     /// The PDF holds an XFA form, whose real content is not on its pages.
     DynamicForm,
-    /// The text file is neither UTF-8 nor marked as UTF-16.
+    /// The text file has bytes that are no character in the encoding of the rest.
     UndecodableCharacters,
     /// The file is cut short.
     MissingEnd,
-    /// The format is one in which pixgate cannot look for comments and hidden content.
+    /// A part of the file, such as a sheet or a chart, is damaged or missing.
+    UnreadParts,
+    /// The format is an old one, in which pixgate cannot look for comments, charts and arrows.
     Unchecked,
 }
 
@@ -99,9 +118,15 @@ pub struct PageText {
     pub text: String,
     pub image: Option<ImageReason>,
     pub is_unread: bool,
+    /// The offsets in `text` at which the images of its pictures belong, in order.
+    pub pictures: Vec<usize>,
 }
 
 impl PageText {
+    pub fn of(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
     pub fn unread() -> Self {
         Self { is_unread: true, ..Self::default() }
     }
@@ -112,29 +137,37 @@ impl Conversion {
     pub fn new(Extraction { overview, pages }: Extraction) -> Self {
         let mut index = Vec::with_capacity(pages.len() * ENTRY_BYTES);
         let mut text = String::with_capacity(pages.iter().map(|page| page.text.len()).sum());
+        let mut pictures: Vec<[u8; 4]> = Vec::new();
         for page in pages {
             index.put_u32(text.len() as u32);
             text.push_str(&page.text);
             index.put_u32(text.len() as u32);
             index.put_u32(page.text.chars().count() as u32);
+            index.put_u32(pictures.len() as u32);
+            pictures.extend(page.pictures.iter().map(|&offset| (offset as u32).to_be_bytes()));
+            index.put_u32(pictures.len() as u32);
             index.put_u8(page.image.map_or(0, |reason| reason as u8));
             index.put_u8(page.is_unread.into());
         }
-        Self { overview, index: index.into(), text: text.into() }
+        Self { overview, index: index.into(), text: text.into(), pictures: pictures.into_flattened().into() }
     }
 
     /// The buffers that are stored beside the overview.
-    pub fn buffers(&self) -> [Bytes; 2] {
-        [self.index.clone(), self.text.clone()]
+    pub fn buffers(&self) -> [Bytes; 3] {
+        [self.index.clone(), self.text.clone(), self.pictures.clone()]
     }
 
     /// The inverse of [`Self::buffers`].
-    pub fn from_buffers(overview: Overview, [index, text]: [Bytes; 2]) -> Self {
-        Self { overview, index, text }
+    pub fn from_buffers(overview: Overview, [index, text, pictures]: [Bytes; 3]) -> Self {
+        Self { overview, index, text, pictures }
     }
 
     pub fn page_count(&self) -> u32 {
         (self.index.len() / ENTRY_BYTES) as u32
+    }
+
+    pub fn picture_count(&self) -> u32 {
+        (self.pictures.len() / size_of::<u32>()) as u32
     }
 
     /// This reads only the index, so it is cheap for any document.
@@ -151,10 +184,21 @@ impl Conversion {
         let mut entry = &self.index.as_chunks::<ENTRY_BYTES>().0.get(number.checked_sub(1)? as usize)?[..];
         let (start, end) = (entry.get_u32() as usize, entry.get_u32() as usize);
         let characters = entry.get_u32() as usize;
+        let earlier_pictures = entry.get_u32();
+        let picture_offsets = self.pictures.as_chunks().0.get(earlier_pictures as usize..entry.get_u32() as usize)?;
         let image = ImageReason::from_stored(entry.get_u8());
         let is_unread = entry.get_u8() != 0;
         let text = str::from_utf8(self.text.get(start..end)?).ok()?;
-        Some(Page { number, text, characters, image, is_unread })
+        Some(Page { number, text, characters, image, is_unread, earlier_pictures, picture_offsets })
+    }
+}
+
+impl Page<'_> {
+    /// The pictures that belong in `text`. If that has been cut, those past its end are not among them.
+    pub fn pictures(&self) -> impl Iterator<Item = Picture> {
+        let offsets = self.picture_offsets.iter().map(|&offset| u32::from_be_bytes(offset) as usize);
+        let pictures = (self.earlier_pictures + 1..).zip(offsets).map(|(number, offset)| Picture { number, offset });
+        pictures.take_while(|picture| self.text.is_char_boundary(picture.offset))
     }
 }
 
@@ -177,19 +221,20 @@ impl Unit {
 impl fmt::Display for LeftOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Images => "images",
-            Self::Charts => "charts",
+            Self::UndrawablePictures => "pictures that cannot be shown",
+            Self::Charts => "the layout of charts",
+            Self::Arrows => "any arrows that it does not list",
             Self::Comments => "comments",
             Self::HiddenSheets => "hidden sheets",
             Self::HiddenCells => "hidden rows or columns",
-            Self::HeadersAndFooters => "page headers and footers",
             Self::TrackedDeletions => "tracked deletions",
             Self::EmbeddedFiles => "embedded files",
-            Self::FormulaResults => "formulas whose results were not saved",
+            Self::FormulaResults => "the results of the formulas that it shows, which were not saved",
             Self::DynamicForm => "the content of an XFA form",
-            Self::UndecodableCharacters => "characters that are not valid UTF-8",
+            Self::UndecodableCharacters => "characters that are not valid in its encoding",
             Self::MissingEnd => "whatever followed where the file is cut short",
-            Self::Unchecked => "any comments or hidden content",
+            Self::UnreadParts => "parts that could not be read",
+            Self::Unchecked => "any comments, charts or arrows",
         })
     }
 }
@@ -201,14 +246,15 @@ mod tests {
     #[test]
     fn pages_read_back_from_the_stored_buffers() {
         let overview = Overview { document_type: DocumentType::Pdf, unit: Unit::Page, left_out: BTreeSet::new() };
-        let scan = PageText { text: "九千円".to_owned(), image: Some(ImageReason::Scan), is_unread: false };
-        let packed = Conversion::new(Extraction { overview: overview.clone(), pages: vec![PageText::unread(), scan] });
+        let scan =
+            PageText { image: Some(ImageReason::Scan), pictures: vec![3], ..PageText::of("九千円".to_owned()) };
+        let pages = vec![PageText::unread(), scan.clone(), scan];
+        let packed = Conversion::new(Extraction { overview: overview.clone(), pages });
         let conversion = Conversion::from_buffers(overview, packed.buffers());
-        let expected = [
-            Page { number: 1, text: "", characters: 0, image: None, is_unread: true },
-            Page { number: 2, text: "九千円", characters: 3, image: Some(ImageReason::Scan), is_unread: false },
-        ];
-        assert_eq!(conversion.pages().collect::<Vec<_>>(), expected);
-        assert_eq!((conversion.page(0), conversion.page(3)), (None, None));
+        let fields = |page: Page<'_>| (page.number, page.text.to_owned(), page.characters, page.image, page.is_unread);
+        assert_eq!(conversion.page(1).map(fields), Some((1, String::new(), 0, None, true)));
+        assert_eq!(conversion.page(2).map(fields), Some((2, "九千円".to_owned(), 3, Some(ImageReason::Scan), false)));
+        assert_eq!(Vec::from_iter(conversion.page(3).unwrap().pictures()), [Picture { number: 2, offset: 3 }]);
+        assert_eq!((conversion.page(0), conversion.page(4)), (None, None));
     }
 }

@@ -108,11 +108,14 @@ impl FileKind {
     }
 }
 
-/// A text that merely mentions the header has no object right after it.
+/// A text that merely mentions the header has no object right after it. Any amount of white space may come first, as
+/// when a web server's template has written empty lines.
 fn has_late_pdf_header(head: &[u8]) -> bool {
+    let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || b"\0\xef\xbb\xbf".contains(byte);
+    let head = &head[head.iter().take_while(is_padding).count()..];
     let Some(start) = memmem::find(&head[..head.len().min(MAX_PDF_PREAMBLE)], b"%PDF-") else { return false };
     let after_header = &head[start..head.len().min(start + 128)];
-    memmem::find(after_header, b" 0 obj").is_some()
+    start == 0 || memmem::find(after_header, b" 0 obj").is_some()
 }
 
 #[cfg(test)]

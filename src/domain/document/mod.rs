@@ -6,6 +6,6 @@ mod conversion;
 mod inspection;
 mod kind;
 
-pub use conversion::{Conversion, Extraction, ImageReason, LeftOut, Overview, Page, PageText, Unit};
+pub use conversion::{Conversion, Extraction, ImageReason, LeftOut, Overview, Page, PageText, Picture, Unit};
 pub use inspection::{DocumentProblem, DocumentType, Inspection};
 pub use kind::FileKind;

@@ -8,7 +8,7 @@ mod files;
 use std::{borrow::Cow, fmt::Write};
 
 pub use files::{
-    DOCUMENT_ATTACHED, DocumentLabels, Section, converted, document_attached, file_omitted, file_reason, page_caption,
+    DOCUMENT_ATTACHED, DocumentLabels, Section, converted, document_attached, file_omitted, file_reason, image_caption,
 };
 use serde::Serialize;
 

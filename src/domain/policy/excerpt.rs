@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::DocumentSettings;
-use crate::domain::document::{Conversion, ImageReason, Page};
+use crate::domain::document::{Conversion, ImageReason, Page, Picture};
 
 /// The line that starts each page has about this many characters.
 const HEADING_CHARS: usize = 20;
@@ -28,6 +28,8 @@ pub struct Excerpt<'a> {
 pub struct ExcerptPage<'a> {
     pub page: Page<'a>,
     pub has_image: bool,
+    /// The first of the page's pictures, as far as they fit.
+    pub pictures: Vec<Picture>,
 }
 
 impl<'a> Excerpt<'a> {
@@ -48,6 +50,7 @@ impl<'a> Excerpt<'a> {
         let mut characters = 0;
         let mut tokens = 0;
         let mut images = 0;
+        let mut tokens_left = 0;
         for mut page in (*wanted.start()..=last_wanted).map_while(|number| conversion.page(number)) {
             characters += page.characters + HEADING_CHARS;
             tokens += (page.text.len() + HEADING_CHARS) / BYTES_PER_TOKEN;
@@ -63,14 +66,29 @@ impl<'a> Excerpt<'a> {
             } else if !fits {
                 break;
             }
-            pages.push(ExcerptPage { page, has_image: false });
+            tokens_left = max_tokens.saturating_sub(tokens);
+            pages.push(ExcerptPage { page, has_image: false, pictures: Vec::new() });
         }
 
         choose_images(&mut pages, max_images);
+        // The text comes first, so pictures get only the room that it leaves.
+        let mut room = max_images.min(tokens_left / IMAGE_TOKENS);
+        for chosen in &mut pages {
+            chosen.pictures = chosen.page.pictures().take(room).collect();
+            room -= chosen.pictures.len();
+        }
         // Scans beyond the limit on images would be nothing but headings.
         while pages.len() > 1 && pages.pop_if(|last| last.lacks_its_image() && last.page.text.is_empty()).is_some() {}
         let first_left_out = pages.last().map_or(*wanted.start(), |last| last.page.number + 1);
         Self { conversion, pages, left_out: first_left_out..=last_wanted, is_cut_inside_page }
+    }
+
+    /// The numbers of the pictures whose places are in the text, but which the limits left without an image.
+    pub fn left_out_pictures(&self) -> Option<RangeInclusive<u32>> {
+        let mut numbers =
+            self.pages.iter().flat_map(|it| it.page.pictures().skip(it.pictures.len())).map(|it| it.number);
+        let first = numbers.next()?;
+        Some(first..=numbers.last().unwrap_or(first))
     }
 }
 
@@ -108,7 +126,7 @@ mod tests {
 
     fn conversion(pages: &[(&str, Option<ImageReason>)]) -> Conversion {
         let overview = Overview { document_type: DocumentType::Pdf, unit: Unit::Page, left_out: BTreeSet::new() };
-        let pages = pages.iter().map(|&(text, image)| PageText { text: text.to_owned(), image, is_unread: false });
+        let pages = pages.iter().map(|&(text, image)| PageText { image, ..PageText::of(text.to_owned()) });
         Conversion::new(Extraction { overview, pages: pages.collect() })
     }
 
@@ -123,6 +141,18 @@ mod tests {
         assert_eq!(Excerpt::new(&book, 1..=u32::MAX, &settings(1000, 20), None).left_out, 4..=10);
         assert_eq!(Excerpt::new(&book, 1..=u32::MAX, &settings(1000, 20), Some(500)).left_out, 3..=10);
         assert!(Excerpt::new(&book, 8..=12, &settings(1000, 20), None).left_out.is_empty());
+    }
+
+    #[test]
+    fn pictures_take_only_the_room_that_the_text_leaves() {
+        let overview = Overview { document_type: DocumentType::Docx, unit: Unit::Part, left_out: BTreeSet::new() };
+        let page = PageText { pictures: vec![0, 1], ..PageText::of("a".repeat(2980)) };
+        let book = Conversion::new(Extraction { overview, pages: vec![page; 3] });
+        let excerpt = |max_images, context| Excerpt::new(&book, 1..=3, &settings(100_000, max_images), context);
+        assert_eq!(excerpt(20, None).left_out_pictures(), None);
+        assert_eq!(excerpt(3, None).left_out_pictures(), Some(4..=6));
+        assert_eq!(excerpt(20, Some(10_000)).pages.len(), 3);
+        assert_eq!(excerpt(20, Some(10_000)).left_out_pictures(), Some(2..=6));
     }
 
     #[test]

@@ -1,10 +1,14 @@
-//! Reads documents: PDF with hayro, Office and OpenDocument files with anydoc, and plain text.
+//! Reads documents: PDF, Office and OpenDocument files, and plain text.
 
 #[cfg(feature = "office")]
 mod office;
+#[cfg(feature = "office")]
+mod office_file;
 mod parts;
 #[cfg(feature = "pdf")]
 mod pdf;
+#[cfg(any(feature = "office", feature = "pdf"))]
+mod script;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -28,7 +32,7 @@ enum Content {
     #[cfg(feature = "pdf")]
     Pdf(Box<pdf::Pdf>),
     #[cfg(feature = "office")]
-    Office(Vec<u8>),
+    Office(office_file::OfficeFile),
     Text(Vec<u8>),
 }
 
@@ -61,7 +65,10 @@ impl Document {
             FileKind::Pdf => Err(DocumentProblem::Unreadable(DocumentType::Pdf)),
             #[cfg(feature = "office")]
             FileKind::Document => {
-                Ok(Self { inspection: without_pages(office::detect(&file)?, &file), content: Content::Office(file) })
+                let file = bytes::Bytes::from(file);
+                let document_type = office::detect(&file)?;
+                let inspection = without_pages(document_type, &file);
+                Ok(Self { inspection, content: Content::Office(office_file::OfficeFile::new(file, document_type)) })
             }
             FileKind::Unknown => {
                 Ok(Self { inspection: without_pages(text::detect(&file)?, &file), content: Content::Text(file) })
@@ -81,7 +88,7 @@ impl Document {
             #[cfg(feature = "pdf")]
             Content::Pdf(_) => Err(DocumentProblem::Unreadable(document_type)),
             #[cfg(feature = "office")]
-            Content::Office(file) => office::extract(file, document_type),
+            Content::Office(file) => file.extract(),
             Content::Text(file) => Ok(text::extract(file, document_type)),
         }
     }
@@ -96,12 +103,14 @@ impl Document {
         }
     }
 
-    /// Draws a page of a PDF so that it meets `recipe`.
-    #[cfg_attr(not(feature = "pdf"), expect(unused_variables))]
+    /// Draws a page of a PDF, or a picture of another document, so that it meets `recipe`.
+    #[cfg_attr(not(any(feature = "office", feature = "pdf")), expect(unused_variables))]
     pub fn draw_page(&self, number: u32, recipe: &Recipe) -> Rendition {
         match &self.content {
             #[cfg(feature = "pdf")]
             Content::Pdf(pdf) => pdf.draw_page(number, recipe).unwrap_or_else(Rendition::Omitted),
+            #[cfg(feature = "office")]
+            Content::Office(file) => file.draw_picture(number, recipe).unwrap_or_else(Rendition::Omitted),
             _ => Rendition::Omitted(FileProblem::Undecodable),
         }
     }

@@ -10,7 +10,7 @@ pub fn split(mut text: &str) -> Vec<PageText> {
     let mut parts = Vec::new();
     loop {
         let (part, rest) = text.split_at(end_of_first_part(text));
-        parts.push(PageText { text: part.strip_suffix('\n').unwrap_or(part).to_owned(), ..PageText::default() });
+        parts.push(PageText::of(part.strip_suffix('\n').unwrap_or(part).to_owned()));
         if rest.is_empty() {
             return parts;
         }

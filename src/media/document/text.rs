@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use encoding_rs::UTF_8;
-
 use super::parts;
-use crate::domain::document::{DocumentProblem, DocumentType, Extraction, LeftOut, Overview, Unit};
+use crate::{
+    domain::document::{DocumentProblem, DocumentType, Extraction, LeftOut, Overview, Unit},
+    util::text::decode,
+};
 
 /// This many bytes at the start of a file decide whether it is text.
 const SAMPLE_BYTES: usize = 8192;
 
 pub fn detect(file: &[u8]) -> Result<DocumentType, DocumentProblem> {
-    let (sample, ..) = UTF_8.decode(&file[..file.len().min(SAMPLE_BYTES)]);
+    let sample = decode(&file[..file.len().min(SAMPLE_BYTES)]);
     // Logs hold the escape character of terminal colours, and now and then another control character.
     let controls = sample.chars().filter(|&c| c.is_ascii_control() && !c.is_whitespace() && c != '\x1b').count();
     if controls * 50 > sample.len() {
@@ -23,12 +24,9 @@ pub fn detect(file: &[u8]) -> Result<DocumentType, DocumentProblem> {
 }
 
 pub fn extract(file: &[u8], document_type: DocumentType) -> Extraction {
-    // A byte order mark overrides the encoding that is named here.
-    let (text, _, had_errors) = UTF_8.decode(file);
-    let mut left_out = BTreeSet::new();
-    if had_errors {
-        left_out.insert(LeftOut::UndecodableCharacters);
-    }
+    let text = decode(file);
+    let left_out =
+        BTreeSet::from_iter(text.contains(char::REPLACEMENT_CHARACTER).then_some(LeftOut::UndecodableCharacters));
     let pages = parts::split(&text.replace("\r\n", "\n").replace('\r', "\n"));
     Extraction { overview: Overview { document_type, unit: Unit::Part, left_out }, pages }
 }

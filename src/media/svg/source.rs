@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, io::Read};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 
 use super::markup::{Token, Tokenizer, local_name};
+use crate::util::text::decode;
 
 /// The prefix lengths in which the root element is looked for. The second is for long licence comments and doctypes.
 const SNIFF_LENGTHS: [usize; 2] = [1 << 10, 256 << 10];
@@ -48,8 +48,7 @@ impl SourceText {
     pub fn read(file: &[u8], limit: usize) -> Self {
         let bytes = inflate(file, limit + 1);
         let head = &bytes[..bytes.len().min(limit)];
-        let (text, ..) = encoding_of(head).decode(head);
-        Self { text: text.into_owned(), is_truncated: bytes.len() > limit }
+        Self { text: decode(head).into_owned(), is_truncated: bytes.len() > limit }
     }
 }
 
@@ -61,31 +60,4 @@ fn inflate(file: &[u8], limit: usize) -> Cow<'_, [u8]> {
     // An error is ignored, because the bytes before it may be the whole drawing. The parser notices if they are not.
     let _ = MultiGzDecoder::new(file).take(limit as u64).read_to_end(&mut bytes);
     Cow::Owned(bytes)
-}
-
-/// Trusts the bytes over the XML declaration, which is often left unchanged when a file is transcoded. The decoder lets
-/// a byte order mark override the result.
-fn encoding_of(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=127, 0, 1..=127, 0, ..] => UTF_16LE,
-        [0, 1..=127, 0, 1..=127, ..] => UTF_16BE,
-        _ if is_mostly_utf8(bytes) => UTF_8,
-        _ => declared_encoding(bytes).filter(|&declared| declared.output_encoding() != UTF_8).unwrap_or(WINDOWS_1252),
-    }
-}
-
-fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    let mut multibyte_chars = 0;
-    let mut invalid_bytes = 0;
-    for chunk in bytes.utf8_chunks() {
-        multibyte_chars += chunk.valid().bytes().filter(|byte| *byte >= 0xc0).count();
-        invalid_bytes += chunk.invalid().len();
-    }
-    multibyte_chars >= 2 * invalid_bytes
-}
-
-fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
-    let head = &bytes[..bytes.len().min(SNIFF_LENGTHS[0])];
-    let after = &head[memchr::memmem::find(head, b"encoding")?..];
-    Encoding::for_label(after.split(|byte| matches!(byte, b'"' | b'\'')).nth(1)?)
 }

@@ -49,12 +49,12 @@ pub struct Analyzer {
 
 impl Analyzer {
     pub(super) async fn analyze(&self, arguments: Arguments) -> Result<Vec<ContentBlock>, ToolError> {
-        let Arguments { image, question, region, pages } = arguments;
+        let Arguments { image, question, region, .. } = arguments.clone();
         let is_stored = matches!(image, ImageSource::Handle(_));
         let names_document = matches!(image, ImageSource::Handle(handle) if handle == handle.for_document());
         let original = self.load(image).await?;
         let content = if names_document || matches!(import::kind(&original), FileKind::Pdf | FileKind::Document) {
-            self.read_document(&original, is_stored, &pages, region, &question).await?
+            self.read_document(&original, is_stored, &arguments).await?
         } else {
             self.show_image(&original, region, &question).await?
         };

@@ -12,16 +12,19 @@ use crate::domain::{attachment::Region, digest::Handle};
 /// The limits of one answer are shared between its ranges, so many more would leave nothing for each.
 const MAX_PAGE_RANGES: usize = 10;
 
+#[derive(Clone)]
 pub struct Arguments {
     pub image: ImageSource,
     pub question: String,
     pub region: Option<Region>,
     /// The list is empty if the call names no pages.
     pub pages: Vec<RangeInclusive<u32>>,
+    /// The number of a picture in a document, from 1.
+    pub picture: Option<u32>,
 }
 
 /// What the `image_url` argument refers to.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ImageSource {
     Handle(Handle),
     DataUrl(String),
@@ -46,6 +49,11 @@ impl Arguments {
                     "description": "For a document: the pages to read, such as 3, 5-9 or 1,4-6. One page of a PDF \
                         comes with its image, and can take a region. Leave it out to start at the first page.",
                 },
+                "picture": {
+                    "type": "integer",
+                    "description": "For an Office file: the number of a picture in its text, to see that picture \
+                        or a region of it. Leave it out to read the text.",
+                },
                 "region": {
                     "type": "array",
                     "items": {"type": "integer"},
@@ -66,6 +74,7 @@ impl Arguments {
             question: text("question").to_owned(),
             region: parse_region(given.get("region").unwrap_or(&Value::Null))?,
             pages: parse_pages(given.get("pages").unwrap_or(&Value::Null)).ok_or(ToolError::BadPages)?,
+            picture: given.get("picture").and_then(parse_pages).and_then(|ranges| Some(*ranges.first()?.start())),
         })
     }
 }

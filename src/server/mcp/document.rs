@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, ops::RangeInclusive};
 
 use rmcp::model::ContentBlock;
 
-use super::{Analyzer, error::ToolError};
+use super::{Analyzer, arguments::Arguments, error::ToolError};
 use crate::{
     domain::{
         attachment::{Original, Region},
@@ -24,9 +24,7 @@ impl Analyzer {
         &self,
         original: &Original,
         is_stored: bool,
-        pages: &[RangeInclusive<u32>],
-        region: Option<Region>,
-        question: &str,
+        Arguments { question, region, pages, picture, .. }: &Arguments,
     ) -> Result<Vec<ContentBlock>, ToolError> {
         let conversion = import::convert(&self.services.renderer, original).await.map_err(ToolError::BadDocument)?;
         let document_type = conversion.overview.document_type;
@@ -34,6 +32,13 @@ impl Analyzer {
         let is_labelled_text = original.payload.label().is_some_and(|label| label.starts_with("text/"));
         if document_type.is_text() && !is_stored && !is_labelled_text {
             return Err(ToolError::NotADocument);
+        }
+        // Some models fill in every argument, and a PDF has no numbered pictures.
+        if let Some(number) = picture.filter(|_| document_type != DocumentType::Pdf) {
+            if number > conversion.picture_count() {
+                return Err(ToolError::NoSuchPicture(conversion.picture_count()));
+            }
+            return self.show_page(original, document_type, number, *region, question).await;
         }
         if pages.iter().any(|range| *range.start() > conversion.page_count()) {
             return Err(ToolError::NoSuchPage(conversion.page_count(), conversion.overview.unit));
@@ -46,7 +51,7 @@ impl Analyzer {
         };
         if region.is_some() {
             let number = single_pdf_page.ok_or(ToolError::RegionNeedsPdfPage)?;
-            return self.show_page(original, number, region, question).await;
+            return self.show_page(original, document_type, number, *region, question).await;
         }
 
         // A call that names one page may be meant to aim a region, so it gets the image in any case.
@@ -55,10 +60,10 @@ impl Analyzer {
         for range in ranges {
             let sections = self.sections(original, &conversion, range.clone(), ranges.len());
             for section in sections {
-                content.push(ContentBlock::text(section.text));
-                if let Some(number) = section.image_of_page.or(always_shown) {
+                content.extend((!section.text.is_empty()).then(|| ContentBlock::text(section.text)));
+                if let Some(number) = section.image.or(always_shown) {
                     // The text is worth having even if the page cannot be shown.
-                    let shown = self.show_page(original, number, None, question).await;
+                    let shown = self.show_page(original, document_type, number, None, question).await;
                     content.extend(shown.unwrap_or_else(|error| vec![ContentBlock::text(error.to_string())]));
                 }
             }
@@ -84,15 +89,17 @@ impl Analyzer {
         note::converted(original.digest.handle().for_document(), labels, &excerpt)
     }
 
+    /// Shows a page of a PDF, or a picture of another document.
     async fn show_page(
         &self,
         document: &Original,
+        document_type: DocumentType,
         number: u32,
         region: Option<Region>,
         question: &str,
     ) -> Result<Vec<ContentBlock>, ToolError> {
         let page = document.page(number);
-        let caption = note::page_caption(document.digest.handle().for_document(), number);
+        let caption = note::image_caption(document.digest.handle().for_document(), document_type, number);
         let mut content = vec![ContentBlock::text(caption)];
         content.extend(self.show_image(&page, region, question).await?);
         self.keep(&page).await;

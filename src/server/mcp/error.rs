@@ -23,6 +23,8 @@ pub enum ToolError {
     /// The document has only this many pages, slides or parts.
     NoSuchPage(u32, Unit),
     RegionNeedsPdfPage,
+    /// The document has only this many pictures.
+    NoSuchPicture(u32),
     /// The file is plain text, but its name is not that of a document.
     NotADocument,
     BadDocument(OmitReason),
@@ -48,7 +50,8 @@ impl fmt::Display for ToolError {
             Self::BadRegion => write!(f, "The region cannot be read: {REGION_HINT}. Leave it out for the whole image."),
             Self::BadPages => f.write_str("pages must be a number, a range or a list, such as 3, 5-9 or 1,4-6. The first page is 1."),
             Self::NoSuchPage(count, unit) => write!(f, "The document has only {count} {}(s).", unit.name()),
-            Self::RegionNeedsPdfPage => f.write_str("A region of a document needs a PDF, and exactly one page in pages."),
+            Self::NoSuchPicture(count) => write!(f, "The document has only {count} picture(s). Leave out picture to read its text."),
+            Self::RegionNeedsPdfPage => f.write_str("A region of a document needs a picture, or exactly one page of a PDF in pages."),
             Self::NotADocument => f.write_str("The file is text, not an image or a document. Read it with another tool."),
             Self::BadDocument(reason) => write!(f, "The document cannot be read: {}.", file_reason(reason)),
             Self::UnknownHandle(handle) => write!(

@@ -21,7 +21,7 @@ use crate::{
 
 /// This is part of the key of every inspection and conversion. Changing it changes the past of every conversation
 /// under way, so better extraction is no reason to do it. Stored results that are wrong are one.
-const EPOCH: &[u8] = b"1";
+const EPOCH: &[u8] = b"2";
 
 /// Each page that hits a cap costs a worker and seconds. After this many, a worker's other pages stay unread.
 const MAX_COSTLY_PAGES: usize = 3;

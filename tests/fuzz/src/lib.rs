@@ -8,6 +8,20 @@ mod included {
     pub mod util;
 
     pub mod media {
+        use crate::domain::attachment::{Format, Size};
+
+        /// Everything except PDF.
+        pub mod document {
+            pub mod office;
+            mod parts;
+            mod script;
+        }
+
+        /// Stands in for the real one, which comes with the codecs.
+        pub fn read_header(file: &[u8]) -> Option<(Format, Option<Size>)> {
+            imagesize::blob_size(file).ok().map(|it| (Format::Png, Some(Size::new(it.width as u32, it.height as u32))))
+        }
+
         /// Everything except the modules that call resvg.
         pub mod svg {
             mod animation;

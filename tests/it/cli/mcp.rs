@@ -312,3 +312,22 @@ async fn a_document_is_read_on_by_its_handle_and_a_page_takes_a_region() {
     assert!(read(handle, Value::Null, json!([0, 0, 9, 9])).await.0.contains("exactly one page"));
     assert!(read(".env", Value::Null, Value::Null).await.0.starts_with("The file is text, not an image"));
 }
+
+#[cfg(feature = "office")]
+#[tokio::test]
+async fn a_picture_beyond_the_limit_is_reached_by_its_number() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({"profile": "ollama", "documents": {"max_page_images": 0}})).await;
+    let request = wire::ask(Chat, "sighted", [crate::support::documents::docx()]);
+    let note = pixgate.forward(&provider, &request).await.prose();
+    assert!(note.contains("picture 1 is left out"), "{note}");
+    let handle = &note[note.find("doc_").unwrap()..][..20];
+
+    let mut session = Session::start(&pixgate.home).await;
+    let mut show = async |picture: u32| {
+        let arguments = json!({"image_url": handle, "question": "", "picture": picture});
+        session.request("tools/call", json!({"name": "vision_analyze", "arguments": arguments})).await["result"].take()
+    };
+    assert_eq!(wire::images(&show(1).await).len(), 1);
+    assert!(wire::texts(&show(2).await).concat().starts_with("The document has only 1 picture(s)."));
+}

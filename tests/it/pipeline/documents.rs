@@ -328,3 +328,43 @@ async fn a_table_goes_out_whole_whatever_it_starts_with_or_windows_calls_it() {
         assert_eq!(pixgate.forward(&provider, &request).await.json(), request.1);
     }
 }
+
+#[cfg(feature = "office")]
+#[tokio::test]
+async fn a_picture_in_a_word_file_stands_in_its_place() {
+    let (provider, pixgate) = start("llama.cpp", json!({})).await;
+    let sent = pixgate.forward(&provider, &sending(Chat, "sighted", &[docx()])).await.json();
+    let parts = sent["messages"][0]["content"].as_array().unwrap();
+    let at = parts.iter().position(|part| part["type"] == "image_url").unwrap();
+    let (before, after) = (texts(&json!(parts[..at])).concat(), texts(&json!(parts[at..])).concat());
+    assert!(before.contains("| Rope | 1450 |"), "{before}");
+    assert!(before.ends_with(": picture 1]"), "{before}");
+    assert!(after.contains("The end"), "{after}");
+    assert_eq!(image::load_from_memory(&images(&sent)[0].file()).unwrap().width(), 120);
+}
+
+#[tokio::test]
+async fn a_document_for_ollama_is_sized_by_the_context_that_it_really_gets() {
+    let (provider, pixgate) = start("ollama", json!({})).await;
+    let info = json!({"general.architecture": "m", "m.context_length": 131_072});
+    provider.route("/api/show", move || Reply::json(200, &json!({"capabilities": ["vision"], "model_info": info})));
+    let book = Image::of("text/plain", "the tide tables were revised\n".repeat(6000).as_bytes());
+    let thousands_of_tokens = async |running: Value, options: Value| {
+        provider.route("/api/ps", move || Reply::json(200, &json!({"models": running})));
+        let (path, mut body) = sending(Chat, "m", std::slice::from_ref(&book));
+        let request = match options {
+            Value::Null => (path, body),
+            options => {
+                body = ask(Ollama, "m", [pdf(&["the tide tables were revised ".repeat(3).as_str(); 400])]).1;
+                body["options"] = options;
+                ("/api/chat".to_owned(), body)
+            }
+        };
+        pixgate.forward(&provider, &request).await.prose().len() / 3000
+    };
+    let loaded = json!([{"name": "m:latest", "context_length": 32_768}]);
+    assert_eq!(thousands_of_tokens(json!([]), Value::Null).await, 1);
+    assert_eq!(thousands_of_tokens(loaded.clone(), Value::Null).await, 15);
+    assert_eq!(thousands_of_tokens(json!([]), Value::Null).await, 15, "the last answer holds while it is unloaded");
+    assert_eq!(thousands_of_tokens(loaded, json!({"num_ctx": 5000})).await, 2);
+}

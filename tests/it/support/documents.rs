@@ -21,6 +21,12 @@ pub fn pdf_with_password() -> Image {
     write_pdf(&["SECRET"], &encryption)
 }
 
+/// A Word file with a table, then a picture, and then the words "The end".
+#[cfg(feature = "office")]
+pub fn docx() -> Image {
+    Image::of("application/octet-stream", include_bytes!("../../../fixtures/documents/report.docx"))
+}
+
 pub fn wav() -> Image {
     Image::of(
         "audio/wav",

@@ -1,155 +1,182 @@
-//! Writes anydoc's document model as Markdown.
+//! Builds the Markdown that all the readers write.
 //!
-//! anydoc's own writer gives one string for a whole file, in which slides, sheets and images can no longer be told
-//! apart. This one also escapes nothing but what would break a table, since a model reads the text and no browser does.
+//! Nothing is escaped but what would break a table, since a model reads the text and no browser does.
 
-use anydoc::model::{Block, CellSlot, Inline, LinkTarget, List, Note, Style, Table, TableKind, checkbox_text};
+use std::{borrow::Cow, mem};
 
-/// The text of a cell that spans rows is repeated in each of them, if it is at most this long.
-const MAX_REPEATED_BYTES: usize = 80;
+use super::pictures;
+pub use crate::media::document::script::Script;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    pub is_bold: bool,
+    pub is_italic: bool,
+    pub is_struck: bool,
+    pub is_hidden: bool,
+    pub script: Script,
+}
+
+/// The text of one paragraph.
 #[derive(Default)]
-pub struct Writer {
-    /// Whether an image was met. Only its alternative text is written.
-    pub has_images: bool,
+pub struct Line {
+    done: String,
+    /// Editors split a run of one style wherever it was edited, so the marks are written only when the style changes.
+    run: String,
+    style: Style,
+    link_start: Option<usize>,
 }
 
-impl Writer {
-    pub fn blocks(&mut self, blocks: &[Block]) -> String {
-        self.joined(blocks, "\n\n")
-    }
-
-    pub fn footnotes(&mut self, notes: &[Note]) -> String {
-        notes.iter().map(|note| format!("\n\n[^{}]: {}", note.id, self.joined(&note.blocks, "\n"))).collect()
-    }
-
-    /// The text of each cell, row by row.
-    pub fn cells(&mut self, table: &Table) -> Vec<Vec<String>> {
-        let mut rows: Vec<Vec<String>> = Vec::with_capacity(table.grid.len());
-        for slots in &table.grid {
-            let row = slots.iter().enumerate().map(|(column, slot)| match slot {
-                CellSlot::Origin(cell) => self.joined(&cell.blocks, "\n"),
-                &CellSlot::Covered { origin_row, origin_col } => {
-                    match rows.get(origin_row).and_then(|row| row.get(origin_col)) {
-                        Some(text) if origin_col == column && text.len() <= MAX_REPEATED_BYTES => text.clone(),
-                        _ => String::new(),
-                    }
-                }
-            });
-            rows.push(row.collect());
+impl Line {
+    /// Adds text of the document.
+    pub fn push(&mut self, text: &str, style: Style) {
+        if text.is_empty() || style.is_hidden {
+            return;
         }
-        rows
+        if style != self.style {
+            self.end_run();
+            self.style = style;
+        }
+        self.run.push_str(&clean(text));
     }
 
-    fn joined(&mut self, blocks: &[Block], separator: &str) -> String {
-        let texts = blocks.iter().map(|block| self.block(block)).filter(|text| !text.is_empty());
-        texts.collect::<Vec<_>>().join(separator)
+    /// Adds what a reader has already written as Markdown.
+    pub fn push_markdown(&mut self, markdown: &str) {
+        self.end_run();
+        self.done.push_str(markdown);
     }
 
-    fn block(&mut self, block: &Block) -> String {
-        match block {
-            Block::Heading { level, content, .. } => match self.inlines(content).trim() {
-                "" => String::new(),
-                text => format!("{} {}", "#".repeat(usize::from(*level).clamp(1, 6)), text.replace('\n', " ")),
-            },
-            Block::Paragraph(content) => self.inlines(content).trim_end().to_owned(),
-            Block::List(list) => self.list(list),
-            Block::Table(table) => self.table(table),
-            Block::BlockQuote(blocks) => format!("> {}", self.joined(blocks, "\n").replace('\n', "\n> ")),
-            Block::CodeBlock { lang, text } => format!("```{}\n{text}\n```", lang.as_deref().unwrap_or_default()),
-            Block::Rule => "---".to_owned(),
-            Block::Math(tex) => format!("$${tex}$$"),
+    pub fn open_link(&mut self) {
+        self.end_run();
+        self.link_start = Some(self.done.len());
+    }
+
+    pub fn close_link(&mut self, url: Option<&str>) {
+        self.end_run();
+        let (Some(start), Some(url)) = (self.link_start.take(), url) else { return };
+        let text = self.done[start..].trim();
+        if !text.is_empty() && !url.is_empty() && !url.starts_with('#') && !url.trim_end_matches('/').ends_with(text) {
+            self.done.insert(start, '[');
+            self.done.push_str(&format!("]({})", clean(url)));
         }
     }
 
-    fn list(&mut self, list: &List) -> String {
-        let items = list.items.iter().zip(0..).map(|(item, index)| {
-            let marker =
-                item.marker_label.clone().unwrap_or_else(|| list.marker.label(list.start.saturating_add(index)));
-            format!("{marker} {}", self.joined(&item.blocks, "\n").replace('\n', "\n  "))
-        });
-        items.collect::<Vec<_>>().join("\n")
+    /// Returns the Markdown, and leaves the line empty.
+    pub fn take(&mut self) -> String {
+        self.end_run();
+        let mut done = mem::take(self).done;
+        done.truncate(done.trim_end().len());
+        done
     }
 
-    fn table(&mut self, table: &Table) -> String {
-        let mut rows = self.cells(table);
-        rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
-        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-        // Such a table only frames or places its content.
-        if width <= 1 || (table.kind == TableKind::Layout && rows.len() == 1) {
-            return rows.concat().join("\n\n");
+    fn end_run(&mut self) {
+        let Style { is_bold, is_italic, is_struck, script, .. } = self.style;
+        let core = self.run.trim();
+        let (before, after) = self.run.split_once(core).unwrap_or_default();
+        self.done.push_str(before);
+        if !core.is_empty() {
+            let marks = [(is_struck, "~~"), (is_bold, "**"), (is_italic, "*")];
+            let marks = marks.iter().filter(|(applies, _)| *applies).map(|&(_, mark)| mark);
+            self.done.extend(marks.clone());
+            script.write(core, &mut self.done);
+            self.done.extend(marks.rev());
         }
-        let mut lines = vec![table_header(&rows[0], width)];
-        lines.extend(rows[1..].iter().map(|row| table_row(row, width)));
-        lines.join("\n")
+        self.done.push_str(after);
+        self.run.clear();
+    }
+}
+
+/// A sequence of paragraphs, lists and tables.
+#[derive(Default)]
+pub struct Blocks {
+    text: String,
+    ends_with_item: bool,
+}
+
+/// What a paragraph is in its document's structure.
+#[derive(Default)]
+pub struct Role {
+    /// The level of a heading, from 0.
+    pub heading: Option<usize>,
+    /// The level in a list, from 0, and the bullet or number.
+    pub item: Option<(usize, String)>,
+}
+
+impl Blocks {
+    pub fn push(&mut self, block: &str) {
+        self.add(block, false);
     }
 
-    fn inlines(&mut self, inlines: &[Inline]) -> String {
-        let mut out = String::new();
-        // Word splits a run of one style wherever it was edited.
-        for run in inlines.chunk_by(|one, other| style_of(one).is_some() && style_of(one) == style_of(other)) {
-            let text: String = run.iter().map(|inline| self.inline(inline)).collect();
-            out.push_str(&styled(text, style_of(&run[0]).unwrap_or_default()));
-        }
-        out
-    }
-
-    fn inline(&mut self, inline: &Inline) -> String {
-        match inline {
-            Inline::Text { text, .. } => text.clone(),
-            Inline::Link { content, target } => match (self.inlines(content), target) {
-                (text, LinkTarget::External(url) | LinkTarget::Relative(url)) if text != *url => {
-                    format!("[{text}]({url})")
-                }
-                (text, _) => text,
-            },
-            Inline::Image { alt, .. } => {
-                self.has_images = true;
-                format!("![{}](image)", alt.split_whitespace().collect::<Vec<_>>().join(" "))
+    pub fn push_paragraph(&mut self, text: &str, role: Role) {
+        match (role.heading, role.item) {
+            _ if text.trim().is_empty() => {}
+            (Some(level), item) => {
+                let number = item.map(|(_, label)| label + " ").filter(|label| label.len() > 1 && label != "- ");
+                let (marks, text) = ("#".repeat(level.min(5) + 1), text.trim().replace('\n', " "));
+                self.push(&format!("{marks} {}{text}", number.unwrap_or_default()));
             }
-            Inline::Anchor(_) => String::new(),
-            Inline::NoteRef(id) => format!("[^{id}]"),
-            Inline::LineBreak => "\n".to_owned(),
-            Inline::Math(tex) => format!("${tex}$"),
-            Inline::Checkbox(is_ticked) => format!("{} ", checkbox_text(*is_ticked)),
+            (None, Some((level, label))) => {
+                self.add(&format!("{}{label} {}", "  ".repeat(level.min(8)), text.trim()), true);
+            }
+            (None, None) => self.push(text),
         }
     }
-}
 
-/// The first row of a table, with the line below it.
-pub fn table_header(cells: &[String], width: usize) -> String {
-    format!("{}\n{}|", table_row(cells, width), "|---".repeat(width))
-}
+    pub fn finish(self) -> String {
+        self.text
+    }
 
-pub fn table_row(cells: &[String], width: usize) -> String {
-    let mut row = "|".to_owned();
-    for index in 0..width {
-        if let Some(cell) = cells.get(index).filter(|cell| !cell.is_empty()) {
-            row.push(' ');
-            row.push_str(&cell.trim().replace('|', "\\|").replace('\n', "<br>"));
+    fn add(&mut self, block: &str, is_item: bool) {
+        if block.trim().is_empty() {
+            return;
         }
-        row.push_str(" |");
-    }
-    row
-}
-
-fn style_of(inline: &Inline) -> Option<Style> {
-    match inline {
-        Inline::Text { style, .. } => Some(*style),
-        _ => None,
-    }
-}
-
-fn styled(text: String, style: Style) -> String {
-    let core = text.trim();
-    if style == Style::PLAIN || core.is_empty() {
-        return text;
-    }
-    let mut marked = core.to_owned();
-    for (applies, mark) in [(style.code, "`"), (style.italic, "*"), (style.bold, "**"), (style.strike, "~~")] {
-        if applies {
-            marked = format!("{mark}{marked}{mark}");
+        if !self.text.is_empty() {
+            self.text.push_str(if is_item && self.ends_with_item { "\n" } else { "\n\n" });
         }
+        self.text.push_str(block);
+        self.ends_with_item = is_item;
     }
-    text.replacen(core, &marked, 1)
+}
+
+/// Removes control characters, soft hyphens, and whatever could pass for the placeholder of a picture.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    let is_unwanted =
+        |c: char| (c.is_control() && c != '\n' && c != '\t') || c == '\u{ad}' || pictures::is_placeholder(c);
+    if text.contains(is_unwanted) { text.replace('\u{b}', "\n").replace(is_unwanted, "").into() } else { text.into() }
+}
+
+/// Puts the text on one line, with single spaces.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Turns each run of white space into one space, as HTML and OpenDocument do.
+pub fn single_spaced(text: &str) -> String {
+    let mut characters: Vec<char> = text.chars().map(|c| if c.is_ascii_whitespace() { ' ' } else { c }).collect();
+    characters.dedup_by(|next, last| *next == ' ' && *last == ' ');
+    characters.into_iter().collect()
+}
+
+/// A comment stands right after the text or the value that it is about.
+pub fn comment(author: Option<&str>, text: &str) -> String {
+    match author.map(|author| one_line(&clean(author))).filter(|author| !author.is_empty()) {
+        Some(author) => format!(" [comment by {author}: {}]", one_line(text)),
+        None => format!(" [comment: {}]", one_line(text)),
+    }
+}
+
+pub fn text_box(text: &str) -> String {
+    let has_words = text.contains(|c: char| !c.is_whitespace() && !pictures::is_placeholder(c));
+    // A table or a heading has to start its line.
+    let gap = if text.starts_with(['|', '#', '-']) { '\n' } else { ' ' };
+    if has_words { format!("Text box:{gap}{}", text.trim()) } else { text.to_owned() }
+}
+
+pub fn tick_box(is_ticked: bool) -> &'static str {
+    if is_ticked { "[x] " } else { "[ ] " }
+}
+
+/// Writes a footnote's mark into `line`. Its text follows the paragraph, so that no cut of the document parts the two.
+pub fn footnote(number: usize, text: &str, line: &mut Line, after_paragraph: &mut Blocks) {
+    line.push_markdown(&format!("[^{number}]"));
+    after_paragraph.push(&format!("[^{number}]: {}", text.trim().replace("\n\n", "\n")));
 }

@@ -1,119 +1,143 @@
-//! The ZIP archive of an Office or OpenDocument file, searched for what anydoc skips without a word.
+//! The ZIP archive of an Office, OpenDocument or EPUB file.
 
 use std::{
-    collections::BTreeSet,
+    collections::HashMap,
     io::{Cursor, Read},
 };
 
-use memchr::memmem;
-use zip::{ZipArchive, ZipWriter};
+use bytes::Bytes;
+use encoding_rs::UTF_8;
+use percent_encoding::percent_decode_str;
+use zip::{ZipArchive, result::ZipError};
 
-use crate::domain::document::{DocumentType, LeftOut};
+use super::xml::{self, Element};
 
-/// This is anydoc's own limit for one part.
+/// A part that unpacks to more than this is too costly.
 const MAX_PART_BYTES: u64 = 128 << 20;
 
-/// Each row holds the start of a part's name, texts of which the part must hold one (if any are given), and what that
-/// proves to be left out.
-type LeftOutRule = (&'static str, &'static [&'static str], LeftOut);
-
-const WORD: &[LeftOutRule] = &[
-    ("word/comments.xml", &["<w:comment "], LeftOut::Comments),
-    ("word/header", &["</w:t>"], LeftOut::HeadersAndFooters),
-    ("word/footer", &["</w:t>"], LeftOut::HeadersAndFooters),
-    ("word/document", &["</w:delText>"], LeftOut::TrackedDeletions),
-    ("word/embeddings/oleObject", &[], LeftOut::EmbeddedFiles),
-];
-
-const EXCEL: &[LeftOutRule] = &[
-    ("xl/comments", &[], LeftOut::Comments),
-    ("xl/threadedComments/", &[], LeftOut::Comments),
-    ("xl/workbook.xml", &[r#"state="hidden""#, r#"state="veryHidden""#], LeftOut::HiddenSheets),
-    ("xl/worksheets/sheet", &[r#" hidden="1""#, r#" hidden="true""#], LeftOut::HiddenCells),
-    ("xl/workbook.bin", &[], LeftOut::Unchecked),
-    ("xl/charts/", &[], LeftOut::Charts),
-    ("xl/media/", &[], LeftOut::Images),
-    ("xl/embeddings/", &[], LeftOut::EmbeddedFiles),
-];
-
-const POWERPOINT: &[LeftOutRule] =
-    &[("ppt/comments/", &[], LeftOut::Comments), ("ppt/embeddings/oleObject", &[], LeftOut::EmbeddedFiles)];
-
-const OPEN_DOCUMENT: &[LeftOutRule] = &[
-    ("content.xml", &["<office:annotation", "<officeooo:annotation"], LeftOut::Comments),
-    ("content.xml", &["<text:deletion"], LeftOut::TrackedDeletions),
-    ("content.xml", &["<draw:image"], LeftOut::Images),
-    ("Object", &["<office:chart"], LeftOut::Charts),
-];
-
-/// Every OpenDocument spreadsheet has a default header, so only that of a text counts.
-const OPEN_DOCUMENT_TEXT: &[LeftOutRule] =
-    &[("styles.xml", &["<style:header>", "<style:footer>"], LeftOut::HeadersAndFooters)];
-
-/// What a file holds that its conversion lacks.
-pub fn left_out(file: &[u8], document_type: DocumentType) -> BTreeSet<LeftOut> {
-    let evidence = match document_type {
-        DocumentType::Docx => WORD.to_vec(),
-        DocumentType::Xlsx => EXCEL.to_vec(),
-        DocumentType::Pptx => POWERPOINT.to_vec(),
-        DocumentType::Odt => [OPEN_DOCUMENT, OPEN_DOCUMENT_TEXT].concat(),
-        DocumentType::Ods | DocumentType::Odp => OPEN_DOCUMENT.to_vec(),
-        DocumentType::Epub => return BTreeSet::new(),
-        _ => return BTreeSet::from([LeftOut::Unchecked]),
-    };
-    let Some(mut package) = Package::open(file) else { return BTreeSet::from([LeftOut::Unchecked]) };
-    let mut left_out = BTreeSet::new();
-    for name in package.names() {
-        let relevant: Vec<_> = evidence.iter().filter(|(start, ..)| name.starts_with(start)).collect();
-        let needs_content = relevant.iter().any(|(_, texts, _)| !texts.is_empty());
-        let content = if needs_content { package.read(&name).unwrap_or_default() } else { Vec::new() };
-        for (_, texts, what) in relevant {
-            if texts.is_empty() || texts.iter().any(|text| memmem::find(&content, text.as_bytes()).is_some()) {
-                left_out.insert(*what);
-            }
-        }
-        if name.starts_with("xl/worksheets/") && has_formula_without_result(&content) {
-            left_out.insert(LeftOut::FormulaResults);
-        }
-    }
-    left_out
+pub struct Package {
+    archive: ZipArchive<Cursor<Bytes>>,
+    /// The index of each part by its name in lower case, since Office ignores the case of names.
+    indices: HashMap<String, usize>,
 }
 
-/// Libraries such as openpyxl write formulas but cannot compute them, and anydoc shows such a cell as empty.
-fn has_formula_without_result(sheet: &[u8]) -> bool {
-    const END: &[u8] = b"</f>";
-    memmem::find_iter(sheet, END).any(|position| {
-        let after = &sheet[position + END.len()..];
-        let is_empty = ["</c>", "<v></v>", "<v/>", "<v />"].iter().any(|empty| after.starts_with(empty.as_bytes()));
-        // A result that is text may really be empty.
-        let is_text = || {
-            let cell = &sheet[memmem::rfind(&sheet[..position], b"<c ").unwrap_or(position)..position];
-            memmem::find(cell, br#"t="str""#).is_some()
-        };
-        is_empty && !is_text()
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartProblem {
+    Unreadable,
+    TooLarge,
 }
 
-pub struct Package<'a>(ZipArchive<Cursor<&'a [u8]>>);
+/// A part's references to other parts and to URLs.
+#[derive(Default)]
+pub struct Relationships {
+    in_order: Vec<Relationship>,
+    by_id: HashMap<String, usize>,
+}
 
-impl<'a> Package<'a> {
-    pub fn open(file: &'a [u8]) -> Option<Self> {
-        ZipArchive::new(Cursor::new(file)).ok().map(Self)
+struct Relationship {
+    /// The last segment of the type's URL.
+    kind: String,
+    /// A part's full name, or a URL.
+    target: String,
+    is_external: bool,
+}
+
+impl Package {
+    pub fn open(file: Bytes) -> Result<Self, ZipError> {
+        let archive = ZipArchive::new(Cursor::new(file))?;
+        let key = |index| Some((archive.name_for_index(index)?.ok()?.replace('\\', "/").to_lowercase(), index));
+        Ok(Self { indices: (0..archive.len()).filter_map(key).collect(), archive })
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.0.file_names().map(str::to_owned).collect()
+    pub fn has(&self, name: &str) -> bool {
+        self.indices.contains_key(&name.to_lowercase())
     }
 
-    pub fn read(&mut self, name: &str) -> Option<Vec<u8>> {
-        let mut content = Vec::new();
-        let length = self.0.by_name(name).ok()?.take(MAX_PART_BYTES + 1).read_to_end(&mut content).ok()?;
-        (length as u64 <= MAX_PART_BYTES).then_some(content)
+    pub fn bytes(&mut self, name: &str) -> Result<Vec<u8>, PartProblem> {
+        let index = *self.indices.get(&name.to_lowercase()).ok_or(PartProblem::Unreadable)?;
+        let part = self.archive.by_index(index).map_err(|_| PartProblem::Unreadable)?;
+        if part.size() > MAX_PART_BYTES {
+            return Err(PartProblem::TooLarge);
+        }
+        let mut content = Vec::with_capacity(part.size() as usize);
+        part.take(MAX_PART_BYTES + 1).read_to_end(&mut content).map_err(|_| PartProblem::Unreadable)?;
+        if content.len() as u64 > MAX_PART_BYTES { Err(PartProblem::TooLarge) } else { Ok(content) }
     }
 
-    /// Copies a part without unpacking it.
-    pub fn copy_to(&mut self, name: &str, target: &mut ZipWriter<Cursor<Vec<u8>>>) -> Option<()> {
-        let part = self.0.by_index_raw(self.0.index_for_name(name)?).ok()?;
-        target.raw_copy_file(part).ok()
+    /// The first bytes of a part, or as many of them as can be read.
+    pub fn head(&mut self, name: &str, length: usize) -> Vec<u8> {
+        let mut head = Vec::new();
+        if let Some(part) = self.indices.get(&name.to_lowercase()).and_then(|&index| self.archive.by_index(index).ok())
+        {
+            let _ = part.take(length as u64).read_to_end(&mut head);
+        }
+        head
     }
+
+    /// The formats allow only UTF-8, and UTF-16 with a byte order mark.
+    pub fn text(&mut self, name: &str) -> Result<String, PartProblem> {
+        Ok(UTF_8.decode(&self.bytes(name)?).0.into_owned())
+    }
+
+    /// The relationships of the part `name`, or of the package if the name is empty.
+    pub fn relationships(&mut self, name: &str) -> Relationships {
+        let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
+        let listing = self.text(format!("{folder}/_rels/{file}.rels").trim_start_matches('/')).unwrap_or_default();
+        xml::with_root(&listing, |root| Relationships::new(root, name)).unwrap_or_default()
+    }
+
+    /// The name of the part at which an Office file starts.
+    pub fn main_part(&mut self) -> Option<String> {
+        let named = self.relationships("").of_kind("officeDocument").next().map(str::to_owned);
+        let usual = ["word/document.xml", "xl/workbook.xml", "ppt/presentation.xml"].map(str::to_owned);
+        named.into_iter().chain(usual).find(|name| self.has(name))
+    }
+}
+
+impl Relationships {
+    fn new(root: Element<'_>, owner: &str) -> Self {
+        let mut all = Self::default();
+        for entry in root.children() {
+            let [id, kind, target] = ["Id", "Type", "Target"].map(|name| entry.attribute(name).unwrap_or_default());
+            let is_external = entry.attribute("TargetMode") == Some("External");
+            let target = if is_external { target.to_owned() } else { resolve(owner, target) };
+            let kind = kind.rsplit('/').next().unwrap_or(kind).to_owned();
+            all.by_id.insert(id.to_owned(), all.in_order.len());
+            all.in_order.push(Relationship { kind, target, is_external });
+        }
+        all
+    }
+
+    pub fn part(&self, id: &str) -> Option<&str> {
+        self.target(id, false)
+    }
+
+    pub fn url(&self, id: &str) -> Option<&str> {
+        self.target(id, true)
+    }
+
+    /// The names of the parts of one kind.
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
+        self.in_order.iter().filter(move |it| it.kind == kind && !it.is_external).map(|it| it.target.as_str())
+    }
+
+    fn target(&self, id: &str, is_external: bool) -> Option<&str> {
+        let relationship = &self.in_order[*self.by_id.get(id)?];
+        (relationship.is_external == is_external).then_some(&relationship.target)
+    }
+}
+
+/// The full name of the part that `reference` names from within the part `owner`.
+pub fn resolve(owner: &str, reference: &str) -> String {
+    let reference = percent_decode_str(reference.split('#').next().unwrap_or_default()).decode_utf8_lossy();
+    let mut segments: Vec<&str> = if reference.starts_with('/') { Vec::new() } else { owner.split('/').collect() };
+    segments.pop();
+    for segment in reference.split(['/', '\\']) {
+        match segment {
+            "" | "." => {}
+            ".." => _ = segments.pop(),
+            _ => segments.push(segment),
+        }
+    }
+    segments.join("/")
 }

@@ -29,6 +29,7 @@ use super::{
     forms::{self, Field},
     layout,
     marks::{MarkReader, Marks},
+    needs_image,
 };
 use crate::{
     domain::attachment::{FileProblem, Format, ImageInfo, Recipe, Region, Rendition, Size},
@@ -59,7 +60,7 @@ pub fn draw<'a>(page: &'a Page<'a>, recipe: &Recipe) -> Result<Rendition, FilePr
         Some(region) => region.within(size).ok_or(FileProblem::OutsideRegion(size))?,
         None => Region::all_of(size),
     };
-    let zoom = zoom(view.size(), small_text_size(&marks).map(|size| size * pixels_per_point), recipe);
+    let zoom = zoom(view.size(), wanted_density(&marks).map(|density| density / pixels_per_point), recipe);
     let canvas_size = scaled(view.size().width.into(), view.size().height.into(), zoom);
     let from_upright_page = Affine::scale(zoom)
         * Affine::translate((-f64::from(view.left), -f64::from(view.top)))
@@ -89,19 +90,27 @@ pub fn draw<'a>(page: &'a Page<'a>, recipe: &Recipe) -> Result<Rendition, FilePr
     Ok(Rendition::Redrawn { source, images, undrawn_text: undrawn_text(&marks, &undrawn) })
 }
 
-/// The scale from the nominal size of a view to its drawing. `small_text` is a font size at the nominal size.
-fn zoom(view: Size, small_text: Option<f64>, recipe: &Recipe) -> f64 {
+/// The scale from the nominal size of a view to its drawing. `wanted` is the scale that shows all its detail.
+fn zoom(view: Size, wanted: Option<f64>, recipe: &Recipe) -> f64 {
     let edge = f64::from(recipe.edge().min(MAX_EDGE));
     let in_one_image = edge / f64::from(view.long());
     let may_enlarge = recipe.max_tiles > 1 || recipe.useful_size.is_some();
     if recipe.region.is_some() || !may_enlarge {
         return in_one_image;
     }
-    // A long scan has no text to go by, so its short side gets the pixels that an ordinary page would have.
-    let legible = small_text.map_or(0.4 * NOMINAL_EDGE / f64::from(view.short()), |size| LEGIBLE_TEXT / size);
+    // The short side of a long page gets at least the pixels that an ordinary page would have.
+    let legible = wanted.unwrap_or(0.4 * NOMINAL_EDGE / f64::from(view.short()));
     let largest = (MAX_PIXELS / view.pixels() as f64).sqrt().min(MAX_SIDE / f64::from(view.long()));
     // A larger drawing would only be scaled down again if the gain is small.
     if legible < 1.3 * in_one_image { in_one_image } else { legible.min(largest) }
+}
+
+/// The pixels to a point that show all the page's detail. A scan is drawn with its own pixels, so that fitting can
+/// measure them as it would in any other image.
+fn wanted_density(marks: &Marks) -> Option<f64> {
+    let of_scan = (marks.graphics.image_pixels / marks.graphics.image_area).sqrt();
+    let of_scan = Some(of_scan).filter(|density| density.is_finite() && needs_image::is_scan(marks));
+    of_scan.or_else(|| small_text_size(marks).map(|size| LEGIBLE_TEXT / size))
 }
 
 /// The font size in points that three quarters of the glyphs reach, so that a footnote does not enlarge the page.

@@ -18,6 +18,9 @@ pub struct Graphics {
     /// All other paths. Those that touch and were drawn one after another are joined.
     pub shapes: Vec<Rect>,
     pub images: Vec<Rect>,
+    /// The number of pixels in the images, and the area in square points that they would cover if nothing were cut off.
+    pub image_pixels: f64,
+    pub image_area: f64,
 }
 
 impl Graphics {

@@ -181,8 +181,10 @@ impl<'a> Device<'a> for Collector<'_, 'a> {
 
     fn draw_image(&mut self, image: Image<'a, '_>, props: ImageDrawProps<'a>) {
         let pixels = Rect::new(0.0, 0.0, image.width().into(), image.height().into());
-        let bounds = props.transform.transform_rect_bbox(pixels).intersect(self.clip());
-        self.marks.graphics.add_image(bounds);
+        let bounds = props.transform.transform_rect_bbox(pixels);
+        self.marks.graphics.image_pixels += pixels.area();
+        self.marks.graphics.image_area += bounds.area();
+        self.marks.graphics.add_image(bounds.intersect(self.clip()));
     }
 
     fn push_clip_path(&mut self, clip_path: &ClipPath) {

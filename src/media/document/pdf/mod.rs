@@ -11,6 +11,7 @@ mod graphics;
 mod layout;
 mod marks;
 mod needs_image;
+mod strikes;
 mod unicode;
 
 use std::ops::RangeInclusive;
@@ -28,13 +29,20 @@ use crate::domain::{
     document::{DocumentProblem, DocumentType, Inspection, PageText},
 };
 
+const MAX_PREAMBLE: usize = 1000;
+
 pub struct Pdf {
     parsed: hayro_syntax::Pdf,
+    /// How many bytes before the header were cut off.
+    padding: usize,
     is_cut_short: bool,
 }
 
 impl Pdf {
-    pub fn open(file: Vec<u8>) -> Result<Self, DocumentProblem> {
+    pub fn open(mut file: Vec<u8>) -> Result<Self, DocumentProblem> {
+        // hayro looks for the header only near the start, and the offsets in the file count from the header.
+        let padding = memmem::find(&file, b"%PDF-").filter(|&start| start > MAX_PREAMBLE).unwrap_or(0);
+        file.drain(..padding);
         let is_cut_short = is_cut_short(&file);
         let parsed = hayro_syntax::Pdf::new(file).map_err(|error| match error {
             LoadPdfError::Decryption(DecryptionError::PasswordProtected) => DocumentProblem::NeedsPassword,
@@ -44,14 +52,14 @@ impl Pdf {
         if parsed.pages().is_empty() {
             return Err(if is_cut_short { DocumentProblem::Damaged } else { DocumentProblem::NoPages });
         }
-        Ok(Self { parsed, is_cut_short })
+        Ok(Self { parsed, padding, is_cut_short })
     }
 
     pub fn inspect(&self) -> Inspection {
         let file = self.parsed.data().as_ref();
         Inspection {
             document_type: DocumentType::Pdf,
-            bytes: file.len(),
+            bytes: self.padding + file.len(),
             pages: Some(self.parsed.pages().len() as u32),
             is_locked: is_encrypted(file),
             is_cut_short: self.is_cut_short,
@@ -86,11 +94,12 @@ fn read_page<'a>(page: &Page<'a>, reader: &mut MarkReader<'a>) -> PageText {
         return PageText::unread();
     }
     let mut marks = reader.read(page);
+    strikes::mark(&mut marks);
     forms::insert_values(page, &mut marks);
     let layout = layout::lay_out(&marks);
     let image = needs_image::reason(&marks, &layout);
     let text = if is_gibberish(&marks.glyphs) { text_without_doubtful_glyphs(marks) } else { layout.text };
-    PageText { text, image, is_unread: false }
+    PageText { image, ..PageText::of(text) }
 }
 
 /// Where many codes are not even ASCII, those that happen to be are no letters either.

@@ -6,6 +6,7 @@ use hayro::kurbo::Rect;
 
 use super::{
     glyph::{Glyph, Source},
+    graphics::Graphics,
     layout::Layout,
     marks::Marks,
 };
@@ -26,20 +27,32 @@ const MANY_SHAPES: usize = 60;
 /// A page with more boxes than this is not searched for empty ones, which bounds the work.
 const MAX_BOXES: usize = 500;
 
+/// A line meets a box if it ends within this many points of it, and is longer than the second figure.
+const MAX_GAP: f64 = 3.0;
+const MIN_LINE: f64 = 8.0;
+
 pub fn reason(marks: &Marks, layout: &Layout) -> Option<ImageReason> {
-    let visible_glyphs = marks.glyphs.iter().filter(|glyph| glyph.is_visible).count();
-    // A scan may carry a visible stamp or page number.
-    if share_of_page(marks, marks.graphics.images.iter()) > 0.5 && visible_glyphs < 100 {
+    if is_scan(marks) {
         Some(ImageReason::Scan)
     } else if marks.has_broken_font || has_unreadable_text(&marks.glyphs) {
         Some(ImageReason::UnreadableText)
     } else if layout.has_ruled_table {
         Some(ImageReason::RuledTable)
-    } else if has_artwork(marks) || has_bars(marks) || (marks.glyphs.is_empty() && !marks.graphics.is_empty()) {
+    } else if has_artwork(marks)
+        || has_bars(marks)
+        || has_connectors(marks)
+        || (marks.glyphs.is_empty() && !marks.graphics.is_empty())
+    {
         Some(ImageReason::Figure)
     } else {
         None
     }
+}
+
+/// A scan may carry a visible stamp or page number.
+pub fn is_scan(marks: &Marks) -> bool {
+    let visible_glyphs = marks.glyphs.iter().filter(|glyph| glyph.is_visible).count();
+    share_of_page(marks, marks.graphics.images.iter()) > 0.5 && visible_glyphs < 100
 }
 
 /// A few unknown glyphs are bullets or the large brackets of a formula.
@@ -64,6 +77,32 @@ fn has_artwork(marks: &Marks) -> bool {
 
 fn is_upright_rule(rule: &&Rect) -> bool {
     rule.height() > 8.0
+}
+
+/// The lines of a flowchart leave a box in the middle of a side, or end in an arrowhead. Frames meet only at corners,
+/// and underlines meet nothing.
+fn has_connectors(marks: &Marks) -> bool {
+    let Graphics { rules, boxes, shapes, .. } = &marks.graphics;
+    if rules.len() + boxes.len() + shapes.len() > MAX_BOXES {
+        return false;
+    }
+    let touches = |one: &Rect, other: &Rect| one.inflate(MAX_GAP, MAX_GAP).overlaps(*other);
+    let leaves = |line: &Rect, side: &Rect| {
+        let is_between =
+            |low: f64, high: f64, first: f64, last: f64| low > first + 2.0 * MAX_GAP && high < last - 2.0 * MAX_GAP;
+        let is_above_or_below = line.y1 < side.y0 + MAX_GAP || line.y0 > side.y1 - MAX_GAP;
+        let is_beside = line.x1 < side.x0 + MAX_GAP || line.x0 > side.x1 - MAX_GAP;
+        touches(line, side)
+            && ((line.height() > MIN_LINE && is_above_or_below && is_between(line.x0, line.x1, side.x0, side.x1))
+                || (line.width() > MIN_LINE && is_beside && is_between(line.y0, line.y1, side.y0, side.y1)))
+    };
+    let margin = MARGIN_SHARE / 2.0 * marks.area.height();
+    let is_in_body = |bounds: &&Rect| bounds.y1 > margin && bounds.y0 < marks.area.y1 - margin;
+    let lines = rules.iter().filter(is_in_body).filter(|line| boxes.iter().chain(rules).any(|side| leaves(line, side)));
+    // An arrowhead or a slanted line reaches a box from outside.
+    let reaches = |shape: &Rect, side: &Rect| touches(shape, side) && !side.inflate(0.5, 0.5).contains(shape.center());
+    let heads = shapes.iter().filter(is_in_body).filter(|shape| boxes.iter().any(|side| reaches(shape, side)));
+    lines.chain(heads).nth(1).is_some()
 }
 
 /// The bars of a chart are boxes of different sizes with no text in them. Shading has text in it, or is of one size.

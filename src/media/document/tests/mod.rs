@@ -2,6 +2,8 @@
 
 #[cfg(feature = "office")]
 mod office;
+#[cfg(feature = "office")]
+mod office_formats;
 #[cfg(feature = "pdf")]
 mod pdf;
 #[cfg(feature = "pdf")]
@@ -44,10 +46,11 @@ fn text_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn text_in_another_encoding_says_what_was_lost() {
-    let extraction = extract(b"N\xf6rth;1450");
-    assert_eq!(texts(&extraction), ["N\u{fffd}rth;1450"]);
-    assert_eq!(extraction.overview.left_out, [LeftOut::UndecodableCharacters].into());
+fn text_in_a_code_page_is_read_and_bytes_that_are_no_text_are_named() {
+    let extraction = extract(b"Geb\xfchr;1450 \x80\r\n");
+    assert_eq!(texts(&extraction), ["Gebühr;1450 €"]);
+    assert!(extraction.overview.left_out.is_empty());
+    assert_eq!(extract(b"\xef\xbb\xbfN\xf6rth").overview.left_out, [LeftOut::UndecodableCharacters].into());
 }
 
 #[test]

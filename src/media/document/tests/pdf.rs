@@ -32,6 +32,12 @@ fn a_page_needs_an_image_only_where_text_cannot_stand_for_it() {
     let curve: String = (0..40)
         .map(|step| format!("{} {} m {} {} l S ", 100 + 5 * step, 200 + 4 * step, 105 + 5 * step, 204 + 4 * step))
         .collect();
+    let flowchart =
+        "0.9 g 100 600 90 40 re 100 500 90 40 re 100 400 90 40 re f 0 g 145 600 m 145 540 l 145 500 m 145 440 l S "
+            .to_owned()
+            + &show(110, 185, "Order")
+            + &show(110, 285, "Check")
+            + &show(110, 385, "Pay");
     let cases = [
         ("an empty page", String::new(), None),
         ("a logo and a rule", image(740, 120, 50) + "50 730 m 550 730 l S" + &words, None),
@@ -41,12 +47,47 @@ fn a_page_needs_an_image_only_where_text_cannot_stand_for_it() {
         ("a scan", image(0, 600, 800), Some(ImageReason::Scan)),
         ("a photograph", image(200, 200, 150) + &words, Some(ImageReason::Figure)),
         ("bars", "50 100 30 90 re 90 100 30 150 re 130 100 30 40 re f ".to_owned() + &words, Some(ImageReason::Figure)),
+        ("a flowchart", flowchart, Some(ImageReason::Figure)),
         ("a curve in pieces", curve + &words, Some(ImageReason::Figure)),
         ("codes without a meaning", show_in("X", 50, 100, "ABCDEF"), Some(ImageReason::UnreadableText)),
     ];
     for (name, content, expected) in cases {
         assert_eq!(read_with(&content, "").page.image, expected, "{name}");
     }
+}
+
+#[test]
+fn a_pdf_may_start_with_any_amount_of_white_space() {
+    let padded = [b"\r\n ".repeat(9000), file(&[&show(50, 50, "Fees")], "")].concat();
+    assert_eq!(Document::open(padded).unwrap().read_pages(1..=1).next().unwrap().page.text, "Fees");
+}
+
+#[test]
+fn raised_and_lowered_text_does_not_join_a_number() {
+    let line = |before, rise, size, text, after| {
+        let content = format!(
+            "BT /F 10 Tf 50 700 Td ({before}) Tj /F {size} Tf {rise} Ts ({text}) Tj /F 10 Tf 0 Ts ({after}) Tj ET"
+        );
+        read_with(&content, "").page.text
+    };
+    assert_eq!(line("Dose 10", 4, 7, "6", " units"), "Dose 10⁶ units");
+    assert_eq!(line("Dose 10", 3, 10, "-6", " units"), "Dose 10⁻⁶ units");
+    assert_eq!(line("Up to 2", 4, 7, "n", " ways"), "Up to 2<sup>n</sup> ways");
+    assert_eq!(line("It is 101", -2, 7, "2", " here"), "It is 101₂ here");
+    assert_eq!(line("", 4, 7, "1", "2025 only"), "¹2025 only");
+    assert_eq!(line("The 21", 4, 7, "st", " day"), "The 21st day");
+    assert_eq!(line("Pure H", -2, 7, "2", "O only"), "Pure H2O only");
+}
+
+#[test]
+fn text_with_a_line_through_it_is_struck_out() {
+    let with_line = |left, right, height| {
+        let line = format!("{left} {height} m {right} {height} l S ");
+        read_with(&(line + &show(50, 100, "900") + &show(70, 100, "750")), "").page.text
+    };
+    assert_eq!(with_line(50, 67, 703), "~~900~~ 750");
+    assert_eq!(with_line(50, 67, 699), "900 750", "an underline");
+    assert_eq!(with_line(20, 400, 703), "900 750", "a gridline");
 }
 
 #[test]

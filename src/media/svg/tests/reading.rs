@@ -28,7 +28,7 @@ fn every_wrapping_and_encoding_is_sniffed_and_read() {
         gzip(plain.as_bytes()),
         format!("\u{feff}{plain}").into(),
         format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        plain.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         latin1(format!(r#"<?xml version="1.0" encoding="ISO-8859-1"?>{plain}"#)),
         latin1(format!(r#"<?xml version="1.0" encoding="UTF-8"?>{plain}"#)),
         format!(r#"<?xml version="1.0" encoding="UTF-16"?>{plain}"#).into(),
@@ -44,7 +44,7 @@ fn every_wrapping_and_encoding_is_sniffed_and_read() {
 }
 
 #[test]
-fn a_declared_multibyte_encoding_is_honoured() {
+fn a_multibyte_encoding_is_recognised() {
     let file = b"<?xml version='1.0' encoding='Shift_JIS'?><svg><text>\x93\xfa\x96\x7b</text></svg>";
     assert_eq!(repaired_text(file), "日本");
 }

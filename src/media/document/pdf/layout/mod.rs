@@ -7,6 +7,7 @@
 mod columns;
 mod rows;
 mod rules;
+mod scripts;
 mod spans;
 mod tables;
 mod words;

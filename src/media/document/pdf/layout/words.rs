@@ -3,7 +3,7 @@
 use unicode_bidi::{Level, ParagraphBidiInfo};
 use unicode_normalization::char::{compose, is_combining_mark};
 
-use super::spans::Span;
+use super::{scripts, spans::Span};
 use crate::media::document::pdf::glyph::{Glyph, Source, Text};
 
 /// A gap of this many ems is a space. Kerning stays below it, and the thinnest spaces of TeX are a little wider.
@@ -32,6 +32,8 @@ pub fn text_of(spans: &[&Span<'_>], is_in_right_to_left_text: bool) -> String {
         let clusters = attach_marks(&glyphs);
         return in_logical_order(&with_spaces(&clusters.iter().collect::<Vec<_>>()), is_in_right_to_left_text);
     }
+    let marked = scripts::marked(&glyphs);
+    let glyphs = marked.as_ref().map_or(glyphs, |marked| marked.iter().collect());
     let mut text = String::with_capacity(glyphs.len() * 2);
     for piece in with_spaces(&glyphs) {
         push(&mut text, piece);
