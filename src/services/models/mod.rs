@@ -191,13 +191,14 @@ impl Discovery {
     /// upstream's cheapest vision model is of interest.
     async fn model_info(&self, credentials: &Credentials, model: &str) -> ModelInfo {
         let target = ModelKey::new(&credentials.upstream, model);
+        let read = |stored: Bytes| serde_json::from_slice::<ModelInfo>(&stored).ok();
         let Some(key_id) = credentials.key_id() else {
             // A dry run asks nothing, and goes by the newest answer that any key has got.
-            let infos = self.stored_model_infos().await.unwrap_or_default().into_iter().map(|(_, info)| info);
+            let stored = self.store.list(Namespace::Facts).await.unwrap_or_default().into_iter();
+            let infos = stored.filter_map(|(_, info)| read(info));
             return infos.filter(|info| info.target == target).max_by_key(|info| info.expires).unwrap_or_default();
         };
         let key = Namespace::Facts.key(key_id.with(&target));
-        let read = |stored: Bytes| serde_json::from_slice::<ModelInfo>(&stored).ok();
         let stored = self.store.get(key).await;
         let previous = stored.clone().and_then(read);
         if let Some(info) = &previous

@@ -21,8 +21,8 @@ def model(request: pytest.FixtureRequest) -> rig.Model:
 
 @pytest.fixture
 def misled(site: rig.Site, tmp_path: Path) -> Iterator[rig.Site]:
-    """With this profile pixgate asks the server nothing, and sends it whatever OpenAI would take."""
-    (tmp_path / "config.yaml").write_text("profile: openai")
+    """Both profiles send every format in every position. With OpenAI's, pixgate does not ask whether the model sees."""
+    (tmp_path / "config.yaml").write_text("profile: openai" if site.model == rig.TEXT_ONLY else "profile: generic")
     with rig.pixgate(tmp_path, "--upstream", f"{site.url}/v1") as port:
         yield replace(site, home=tmp_path, pixgate_port=port)
 

@@ -287,7 +287,7 @@ async fn a_refused_pdf_is_converted_and_refused_sound_moves_or_becomes_a_note() 
 
     refuse(|object| object["inlineData"]["mimeType"] == "audio/wav");
     let seen = pixgate.forward(&provider, &sending(Gemini, "three", &[wav()])).await;
-    assert!(seen.prose().contains("[audio omitted: the provider refused this file; "));
+    assert!(seen.prose().contains("[audio omitted: this model cannot take such a file; "));
 }
 
 #[tokio::test]

@@ -186,8 +186,8 @@ impl Recovery {
             _ => self.send(Phase::Trying),
         };
         match step {
-            // Others try a fix at once, since the model's answer can take minutes.
-            Step::Send => self.share(false, at),
+            // Others go on at once, since the model's answer can take minutes. They wait again only if a fix fails them too.
+            Step::Send => self.share(self.phase.stop_reason().is_some() || !self.fixes.iter().any(Fix::is_proven), at),
             Step::GiveUp(..) => self.share(true, at),
             _ => {}
         }
