@@ -32,7 +32,7 @@ models:
 agent:
   image_input_mode: auto        # auto, native (always pixels) or text (never pixels)
 
-# The model that describes images for text-only ones.
+# The model that describes images for text-only ones, and the server that transcribes sound for those that do not hear.
 auxiliary:
   vision:
     provider: auto              # auto (the request's own upstream and key), or an upstream's name
@@ -43,6 +43,13 @@ auxiliary:
     api_key_env: null           # unset: the named provider's usual variable
     timeout: 45                 # for all of a request's descriptions together
     max_images: 24              # new descriptions per request, newest first; older images get a lasting note
+  transcription:
+    provider: auto              # auto (the request's own upstream and key, on OpenAI, Groq and Mistral), or an upstream's name
+    model: null                 # unset: the provider's usual one, if it has one
+    base_url: null              # beats provider; any server with /audio/transcriptions
+    api_key: null
+    api_key_env: null
+    timeout: 45                 # for all of a request's transcripts together; a later turn gets those that were late
 
 vision:
   embed_target_bytes: 262144    # per image as sent (base64 and its prefix); clamped to 64 KiB..4 MiB
@@ -63,6 +70,9 @@ recovery:
 documents:
   max_characters: 200000        # and at most half the model's context, where that is known
   max_page_images: 20           # for scans, figures and ruled tables; 0 sends none
+
+recordings:
+  max_frames: 12                # of one video or screen recording; vision_analyze shows any other moment
 
 # URLs of images and documents. vision_analyze keeps to the same limits, whether or not this is enabled.
 fetch:

@@ -10,14 +10,16 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use url::Url;
 
-use super::{log::Log, setup};
+use super::{log::Log, prepare_recording, setup};
 use crate::{
     cli::clipboard,
+    config::Config,
     domain::{
-        attachment::{ImageInfo, Original, PasteToken, Recipe},
+        attachment::{ImageInfo, Original, PasteToken},
         document::{DocumentProblem, FileKind, Unit},
         note::{OmitReason, file_reason},
     },
+    media,
     services::{
         render::{Renderer, import},
         store::{Location, Namespace, Store},
@@ -25,13 +27,13 @@ use crate::{
     },
 };
 
-/// Stores images or documents, and prints a token for each
+/// Stores images, documents or recordings, and prints a token for each
 ///
-/// Put a token into a message to any agent that runs through pixgate, and the model gets the image, PDF, Office or text
-/// file. The proxy must use the same store. A token goes on working when its file is gone.
+/// Put a token into a message to any agent that runs through pixgate, and the model gets the file in a form that it
+/// takes. The proxy must use the same store. A token goes on working when its file is gone.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  pixgate attach diagram.svg photo.heic fees.xlsx\n  dot -Tpng graph.dot | pixgate attach -"
+    after_help = "Example:\n  pixgate attach diagram.svg fees.xlsx bug.mp4\n  dot -Tpng graph.dot | pixgate attach -"
 )]
 pub struct Args {
     /// The files, as paths or file:// URLs; - is standard input, as is no file at all in a pipe
@@ -70,7 +72,7 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> anyhow::Result<ExitC
 pub struct Attacher {
     store: Store,
     renderer: Renderer,
-    recipe: Recipe,
+    config: Config,
 }
 
 impl Attacher {
@@ -86,7 +88,7 @@ impl Attacher {
         // no use to it and stays out of the real store.
         let scratch = Store::new(&Location::Memory, setup::retention(&config))?;
         let renderer = Renderer::new(scratch, Pool::new(1, config.workers().1));
-        Ok(Self { store: setup::store(&config)?, renderer, recipe: setup::generic_recipe(&config) })
+        Ok(Self { store: setup::store(&config)?, renderer, config })
     }
 
     /// Prints one token a line on standard output, and nothing else there. An input that fails does not stop the
@@ -132,9 +134,8 @@ impl Attacher {
     async fn check(&self, original: &Original) -> anyhow::Result<String> {
         match import::kind(original) {
             FileKind::Image => self.check_image(original).await,
-            FileKind::Audio(_) | FileKind::Video(_) => {
-                bail!("only images and documents can be attached, not sound or video")
-            }
+            FileKind::Audio(_) => prepare_recording::sound_or_video(&self.config, original, false).await,
+            FileKind::Video(_) => prepare_recording::sound_or_video(&self.config, original, true).await,
             kind => match import::convert(&self.renderer, original).await {
                 Ok(conversion) => {
                     let extension = conversion.overview.document_type.extension();
@@ -153,9 +154,17 @@ impl Attacher {
     }
 
     async fn check_image(&self, original: &Original) -> anyhow::Result<String> {
-        let drawn = import::draw(&self.renderer, original, &self.recipe).await.map_err(|reason| anyhow!(reason))?;
+        let drawn = import::draw(&self.renderer, original, &setup::generic_recipe(&self.config))
+            .await
+            .map_err(|reason| anyhow!(reason))?;
         let ImageInfo { format, size, .. } = drawn.source;
-        Ok(format!("{size} {}", format.subtype()))
+        let mut summary = format!("{size} {}", format.subtype());
+        if media::recording::may_be_screen_recording(&original.payload)
+            && let Some(frames) = prepare_recording::gif(&self.config, original).await?
+        {
+            summary = format!("{summary}, {frames}");
+        }
+        Ok(summary)
     }
 }
 

@@ -11,6 +11,7 @@ mod log_file;
 mod mcp;
 mod models;
 mod paste;
+mod prepare_recording;
 mod reload;
 mod rewrite;
 mod run;
@@ -74,6 +75,10 @@ enum Command {
     },
     #[command(name = worker::COMMAND, hide = true)]
     Worker,
+    #[command(name = worker::confined::COMMAND, hide = true)]
+    Confined {
+        job: String,
+    },
 }
 
 /// Runs the command line. A worker process calls `limit_memory` to cap its own allocations; it is passed in because the
@@ -121,6 +126,7 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
             io::stdout().write_all(&script)?;
             Ok(ExitCode::SUCCESS)
         }
+        Some(Command::Confined { job }) => Ok(worker::confined::run(&job, limit_memory).map(|()| ExitCode::SUCCESS)?),
         Some(Command::Worker) => Ok(worker::serve(limit_memory).map(|()| ExitCode::SUCCESS)?),
     }
 }

@@ -7,7 +7,7 @@ use crate::cli::{clipboard, clipboard::Content};
 
 /// Stores the clipboard's image or copied files, and prints a token for each
 ///
-/// Put the token into a message to any agent that runs through pixgate, and the model gets the image or document. The
+/// Put the token into a message to any agent that runs through pixgate, and the model gets the file. The
 /// clipboard may also hold the files' paths or file:// URIs. The proxy must use the same store.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pixgate paste --copy\n  codex exec \"What is wrong in $(pixgate paste)?\"")]

@@ -72,6 +72,8 @@ pub fn settings(config: &Config, services: &Services) -> anyhow::Result<Arc<pipe
     Ok(pipeline::Settings {
         policy: config.policy(),
         describer: config.describer()?,
+        recordings: config.recordings,
+        transcriber: config.transcriber()?,
         fetcher,
         recovery: config.recovery,
     }

@@ -60,7 +60,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     } else if summary.rows.is_empty() {
         "No request has been counted yet.".to_owned()
     } else {
-        format!("{}\n{}", table(&summary), legend())
+        format!("{}\n{}{}", table(&summary), recordings(&summary.total), legend())
     };
     writeln!(io::stdout(), "{text}")?;
     Ok(ExitCode::SUCCESS)
@@ -96,12 +96,19 @@ fn cells(day: &str, model: &str, figures: &Figures) -> [String; 10] {
     ]
 }
 
+fn recordings(Figures { frames, transcripts, .. }: &Figures) -> String {
+    if frames + transcripts == 0 {
+        return String::new();
+    }
+    format!("Recordings became {frames} frame(s) and {transcripts} transcript(s).\n")
+}
+
 fn legend() -> String {
     format!(
         "Rescued: conversations with a healed refusal, or with an attachment that the model could not take as it was.\n\
          Healed: refusals. Changed: attachments, each counted once.\n\
          Tokens and money are estimates, from the catalogue's input prices. An attachment is priced in full the first time,\n\
-         and as cached input, at {:.0}% of that, on later turns. What probes and descriptions cost is not deducted.",
+         and as cached input, at {:.0}% of that, on later turns. What pixgate's own requests cost is not deducted.",
         CACHED_PRICE_SHARE * 100.0
     )
 }

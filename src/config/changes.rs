@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Config;
 
 /// A change in one of these sections can change the bytes that an attachment is sent as.
-const SECTIONS_THAT_SHAPE_REQUESTS: [&str; 8] =
-    ["upstream", "upstreams", "profile", "models", "agent", "vision", "documents", "fetch"];
+const SECTIONS_THAT_SHAPE_REQUESTS: [&str; 9] =
+    ["upstream", "upstreams", "profile", "models", "agent", "vision", "documents", "recordings", "fetch"];
 
 /// The store reads this key when it opens, to know how long to keep files. Each request reads it too.
 const KEEP_ORIGINALS: &str = "vision.keep_originals";
@@ -43,8 +43,11 @@ impl Changes {
         for (name, upstream) in &old.upstreams {
             config.upstreams.entry(name.clone()).or_insert_with(|| upstream.clone());
         }
-        if running.names_describer_upstream() && !saved.names_describer_upstream() {
+        if running.describer_server().is_named() && !saved.describer_server().is_named() {
             config.auxiliary.vision = old.auxiliary.vision;
+        }
+        if running.transcriber_server().is_named() && !saved.transcriber_server().is_named() {
+            config.auxiliary.transcription = old.auxiliary.transcription;
         }
         // The saved rules were written for the new address, and may be too weak for the one that is still open.
         if !can_reroute || saved.listen != running.listen {

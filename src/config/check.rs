@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{
     Config, ConfigError,
+    auxiliary::Server,
     resolve::{is_url_safe, provider},
 };
 
@@ -13,7 +14,7 @@ impl Config {
         self.router()?;
         self.check_paths()?;
         self.store_location()?;
-        self.check_describer(warnings)?;
+        self.auxiliary_servers().iter().try_for_each(|server| check_server(server, warnings))?;
         if self.upstream.is_none()
             && let Some(profile) = &self.profile
         {
@@ -29,31 +30,6 @@ impl Config {
             ));
         }
         self.check_timeouts()
-    }
-
-    fn check_describer(&self, warnings: &mut Vec<String>) -> Result<(), ConfigError> {
-        let describer = self.describer()?;
-        let settings = &self.auxiliary.vision;
-        if describer.credentials.is_none() {
-            if settings.provider != "auto" {
-                warnings.push(format!(
-                    "auxiliary.vision.provider: {} is a provider of Hermes, and counts as auto",
-                    settings.provider
-                ));
-            }
-            return Ok(());
-        }
-        if !describer.keyless {
-            return Ok(());
-        }
-
-        if let Some(name) = self.describer_key_variables().first() {
-            // People put the key itself in `api_key_env`, so the value is shown only if it looks like a variable's name.
-            let is_name = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
-            let shown = if is_name { format!(": {name}") } else { String::new() };
-            warnings.push(format!("the variable that should hold the key of auxiliary.vision is not set{shown}"));
-        }
-        Ok(())
     }
 
     fn check_paths(&self) -> Result<(), ConfigError> {
@@ -76,6 +52,7 @@ impl Config {
     fn check_timeouts(&self) -> Result<(), ConfigError> {
         for (key, timeout) in [
             ("auxiliary.vision.timeout", self.auxiliary.vision.timeout),
+            ("auxiliary.transcription.timeout", self.auxiliary.transcription.timeout),
             ("fetch.timeout", self.fetch.timeout),
             ("limits.client_timeout", self.limits.client_timeout),
             ("limits.image_time", self.limits.image_time),
@@ -86,4 +63,19 @@ impl Config {
         }
         Ok(())
     }
+}
+
+fn check_server(server: &Server<'_>, warnings: &mut Vec<String>) -> Result<(), ConfigError> {
+    let Server { section, provider, .. } = server;
+    if server.upstream()?.is_none() {
+        if *provider != "auto" {
+            warnings.push(format!("{section}.provider: {provider} is a provider of Hermes, and counts as auto"));
+        }
+    } else if let (None, Some(name)) = (server.key(), server.key_variables().first()) {
+        // People put the key itself in `api_key_env`, so the value is shown only if it looks like a variable's name.
+        let is_name = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+        let shown = if is_name { format!(": {name}") } else { String::new() };
+        warnings.push(format!("the variable that should hold the key of {section} is not set{shown}"));
+    }
+    Ok(())
 }

@@ -1,9 +1,9 @@
 //! Reads and checks the settings. Flags override `PIXGATE_*` variables, which override the file. `config.example.yaml`
 //! explains every key.
 
+mod auxiliary;
 mod changes;
 mod check;
-mod describer;
 mod environment;
 mod keys;
 mod load;
@@ -23,6 +23,7 @@ use crate::{
         dialect::Dialect,
         policy::{DocumentSettings, ImageSettings, Mode, ModelOverride},
         provider::LimitOverrides,
+        recording::RecordingSettings,
         recovery::RecoverySettings,
     },
     server::proxy::AccessSettings,
@@ -50,6 +51,7 @@ pub struct Config {
     pub vision: ImageSettings,
     pub recovery: RecoverySettings,
     pub documents: DocumentSettings,
+    pub recordings: RecordingSettings,
     pub fetch: FetchSettings,
     pub analyze: Analyze,
     pub access: AccessSettings,
@@ -81,6 +83,7 @@ pub struct Agent {
 #[serde(default)]
 pub struct Auxiliary {
     pub vision: AuxiliaryVision,
+    pub transcription: AuxiliaryTranscription,
 }
 
 /// The model that describes images for text-only models. The keys are spelled as in Hermes Agent.
@@ -95,6 +98,18 @@ pub struct AuxiliaryVision {
     pub api_key_env: Option<String>,
     pub timeout: ConfigDuration,
     pub max_images: usize,
+}
+
+/// The server that transcribes sound for models that do not hear.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AuxiliaryTranscription {
+    pub provider: String,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    pub api_key_env: Option<String>,
+    pub timeout: ConfigDuration,
 }
 
 /// The settings of the `vision_analyze` tool.
@@ -139,6 +154,7 @@ impl Default for Config {
             vision: ImageSettings::default(),
             recovery: RecoverySettings::default(),
             documents: DocumentSettings::default(),
+            recordings: RecordingSettings::default(),
             fetch: FetchSettings::default(),
             analyze: Analyze::default(),
             access: AccessSettings::default(),
@@ -163,6 +179,13 @@ impl Default for AuxiliaryVision {
             timeout: ConfigDuration::seconds(45),
             max_images: 24,
         }
+    }
+}
+
+impl Default for AuxiliaryTranscription {
+    fn default() -> Self {
+        let AuxiliaryVision { provider, timeout, .. } = AuxiliaryVision::default();
+        Self { provider, model: None, base_url: None, api_key: None, api_key_env: None, timeout }
     }
 }
 

@@ -114,7 +114,7 @@ impl Config {
         ["PIXGATE_", "XDG_", "SSL_CERT_"].iter().any(|prefix| name.starts_with(prefix))
             || name.to_ascii_uppercase().ends_with("_PROXY")
             || CA_VARIABLES.contains(&name)
-            || self.describer_key_variables().contains(&name)
+            || self.auxiliary_servers().iter().any(|server| server.key_variables().contains(&name))
     }
 
     pub fn policy(&self) -> Policy {

@@ -9,6 +9,7 @@ pub mod json;
 pub mod note;
 pub mod policy;
 pub mod provider;
+pub mod recording;
 pub mod recovery;
 pub mod report;
 mod savings;

@@ -19,7 +19,7 @@ pub struct Report {
     pub model: String,
     pub bytes_in: usize,
     pub bytes_out: usize,
-    /// The images are in the order of the conversation. They include the images of converted documents' pages.
+    /// The images are in the order of the conversation. They include the images of documents' pages and of recordings' frames.
     pub images: Vec<ImageReport>,
     /// The documents, sound and video, in the order of the conversation.
     pub files: Vec<FileReport>,
@@ -32,6 +32,8 @@ pub struct ImageReport {
     pub handle: Handle,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<PageReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<FrameReport>,
     pub verdict: Verdict,
     pub reason: Option<OmitReason>,
     /// Whether it was moved to user content, because the target takes no image where it was.
@@ -59,6 +61,32 @@ pub struct PageReport {
     pub number: u32,
 }
 
+/// The moment of a recording that an image shows.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct FrameReport {
+    pub recording: Handle,
+    pub seconds: f64,
+}
+
+/// What a converted sound or video became.
+#[derive(Clone, Debug, Serialize)]
+pub struct RecordingReport {
+    /// The length is known only of a recording that has frames.
+    pub seconds: Option<f64>,
+    pub frames: usize,
+    pub transcript: TranscriptReport,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TranscriptReport {
+    Sent,
+    NoSpeech,
+    NoSound,
+    /// The model got the frames without a transcript, for this reason.
+    Missing(String),
+}
+
 /// What was done to a document, sound or video. The file's name is left out, since it may be private.
 #[derive(Clone, Debug, Serialize)]
 pub struct FileReport {
@@ -75,7 +103,9 @@ pub struct FileReport {
     pub pages: Option<u32>,
     /// How many of them the model got as text.
     pub pages_sent: Option<u32>,
-    /// The note that the model got, or the start of the document's text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<RecordingReport>,
+    /// The note that the model got, or the start of the text that it got.
     pub text: Option<Arc<str>>,
     /// An estimate for all of the text.
     pub tokens_after: u64,
@@ -101,7 +131,7 @@ pub enum Verdict {
     /// A token, URL or serialized block became the image that it stood for.
     Inlined,
     Rasterized,
-    /// An image got another format, or a document became text.
+    /// An image or a sound got another format, or a file became text and images.
     Converted,
     Refitted,
     Tiled,
@@ -181,6 +211,16 @@ impl Report {
         self.files.iter().filter(|file| file.verdict != Verdict::Untouched).count()
     }
 
+    pub fn frames(&self) -> impl Iterator<Item = &ImageReport> {
+        self.images.iter().filter(|image| image.frame.is_some())
+    }
+
+    /// The recordings whose transcript the model got.
+    pub fn transcribed(&self) -> impl Iterator<Item = &FileReport> {
+        let is_sent = |recording: &RecordingReport| recording.transcript == TranscriptReport::Sent;
+        self.files.iter().filter(move |file| file.recording.as_ref().is_some_and(is_sent))
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.images.iter().filter(|image| image.verdict == verdict).count()
     }
@@ -235,6 +275,8 @@ impl fmt::Display for Report {
             }
             counts.push(words);
         }
+        let newest_recording = self.files.iter().rev().find_map(|file| file.recording.as_ref());
+        counts.extend(newest_recording.map(|recording| format!("the newest recording as {recording}")));
         if counts.is_empty() {
             f.write_str("no images")?;
         } else {
@@ -257,9 +299,12 @@ impl fmt::Display for Report {
 /// This is the image's line in the output of `pixgate rewrite`.
 impl fmt::Display for ImageReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.page {
-            Some(PageReport { document, number }) => write!(f, "{} page {number} of {document}", self.handle)?,
-            None => write!(f, "{} {}", self.handle, self.original)?,
+        match (self.page, self.frame) {
+            (Some(PageReport { document, number }), _) => write!(f, "{} page {number} of {document}", self.handle)?,
+            (_, Some(FrameReport { recording, seconds })) => {
+                write!(f, "{} frame at {seconds} s of {recording}", self.handle)?
+            }
+            (None, None) => write!(f, "{} {}", self.handle, self.original)?,
         }
         write!(f, ": {}", self.verdict.name())?;
         if self.verdict != Verdict::Untouched {
@@ -286,10 +331,24 @@ impl fmt::Display for FileReport {
         if let (Some(sent), Some(pages)) = (self.pages_sent, self.pages) {
             write!(f, " -> the text of {sent} of {pages} page(s), about {} tokens", self.tokens_after)?;
         }
+        self.recording.iter().try_for_each(|recording| write!(f, " -> {recording}"))?;
         if self.moved {
             f.write_str(" (moved to user content)")?;
         }
         self.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+    }
+}
+
+impl fmt::Display for RecordingReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let frames = (self.frames > 0).then(|| format!("{} frame(s)", self.frames));
+        let transcript = match &self.transcript {
+            TranscriptReport::Sent => Some("a transcript".to_owned()),
+            TranscriptReport::NoSpeech => Some("a note that it has no speech".to_owned()),
+            TranscriptReport::NoSound => None,
+            TranscriptReport::Missing(reason) => Some(format!("no transcript ({reason})")),
+        };
+        f.write_str(&frames.into_iter().chain(transcript).collect::<Vec<_>>().join(" and "))
     }
 }
 

@@ -16,8 +16,9 @@ pub struct Change {
 
 impl Report {
     pub fn changes(&self) -> impl Iterator<Item = Change> {
-        // The images of a document's pages are part of that document's change.
-        let images = self.images.iter().filter(|image| image.verdict != Verdict::Untouched && image.page.is_none());
+        // The images of pages and frames are part of their file's change.
+        let is_clients = |image: &&ImageReport| image.page.is_none() && image.frame.is_none();
+        let images = self.images.iter().filter(is_clients).filter(|image| image.verdict != Verdict::Untouched);
         let images = images.map(|image| Change {
             handle: image.handle,
             was_unacceptable: image.was_unacceptable(),

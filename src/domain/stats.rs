@@ -42,6 +42,8 @@ struct ModelStats {
     /// Ids, rather than counts, let one attachment or conversation count once over all days and processes.
     changed_attachments: BTreeSet<u64>,
     rescued_conversations: BTreeSet<u64>,
+    frames: BTreeSet<u64>,
+    transcripts: BTreeSet<u64>,
 }
 
 /// One request to a model.
@@ -60,6 +62,8 @@ pub struct Figures {
     pub conversations_rescued: u64,
     pub refusals_healed: u64,
     pub attachments_changed: u64,
+    pub frames: u64,
+    pub transcripts: u64,
     pub bytes_saved: i64,
     pub tokens_saved: i64,
     /// It is `None` if no price is known.
@@ -100,6 +104,9 @@ impl DayStats {
                 stats.uncached_tokens_saved += change.tokens_saved;
             }
         }
+        let room = |ids: &BTreeSet<u64>| MAX_IDS.saturating_sub(ids.len());
+        stats.frames.extend(report.frames().map(|frame| frame.handle.number()).take(room(&stats.frames)));
+        stats.transcripts.extend(report.transcribed().map(|file| file.handle.number()).take(room(&stats.transcripts)));
         if is_rescued && stats.rescued_conversations.len() < MAX_IDS {
             stats.rescued_conversations.insert(report.conversation());
         }
@@ -127,6 +134,7 @@ impl Summary {
         days.sort_by(|one, other| one.day.cmp(&other.day));
         let mut attachments = HashSet::new();
         let mut conversations = HashSet::new();
+        let (mut frames, mut transcripts) = (HashSet::new(), HashSet::new());
         let mut rows = BTreeMap::<_, Figures>::new();
         let mut total = Figures::default();
         for (day, stats) in days.iter().flat_map(|day| day.models.iter().map(move |stats| (&day.day, stats))) {
@@ -136,14 +144,11 @@ impl Summary {
             let figures = Figures {
                 requests: stats.requests,
                 failed: stats.failed,
-                conversations_rescued: stats
-                    .rescued_conversations
-                    .iter()
-                    .filter(|id| conversations.insert(**id))
-                    .count() as u64,
+                conversations_rescued: count_new(&stats.rescued_conversations, &mut conversations),
                 refusals_healed: stats.refusals_healed,
-                attachments_changed: stats.changed_attachments.iter().filter(|id| attachments.insert(**id)).count()
-                    as u64,
+                attachments_changed: count_new(&stats.changed_attachments, &mut attachments),
+                frames: count_new(&stats.frames, &mut frames),
+                transcripts: count_new(&stats.transcripts, &mut transcripts),
                 bytes_saved: stats.bytes_saved,
                 tokens_saved: stats.tokens_saved,
                 usd_saved: price.map(|price| price * tokens_at_full_price / 1e6),
@@ -155,6 +160,10 @@ impl Summary {
     }
 }
 
+fn count_new(ids: &BTreeSet<u64>, counted: &mut HashSet<u64>) -> u64 {
+    ids.iter().filter(|id| counted.insert(**id)).count() as u64
+}
+
 impl Figures {
     fn add(&mut self, other: &Self) {
         self.requests += other.requests;
@@ -162,6 +171,8 @@ impl Figures {
         self.conversations_rescued += other.conversations_rescued;
         self.refusals_healed += other.refusals_healed;
         self.attachments_changed += other.attachments_changed;
+        self.frames += other.frames;
+        self.transcripts += other.transcripts;
         self.bytes_saved += other.bytes_saved;
         self.tokens_saved += other.tokens_saved;
         if let Some(usd) = other.usd_saved {

@@ -1,10 +1,12 @@
 //! The codecs. They take a file's bytes and return new bytes, and they run in the worker process.
 //!
 //! [`sniff`] identifies a file, and then [`raster`] or [`svg`] turns it into images that meet a recipe.
-//! [`document`] reads PDF, Office and text files. No result depends on a clock or on the number of cores.
+//! [`document`] reads PDF, Office and text files, and [`recording`] takes frames from video.
+//! No result depends on a clock or on the number of cores.
 
 pub mod document;
 mod raster;
+pub mod recording;
 mod sniff;
 pub mod svg;
 pub mod test_files;

@@ -106,9 +106,7 @@ pub fn file(kind: AttachmentKind) -> Vec<u8> {
 fn wav() -> Vec<u8> {
     let samples: Vec<_> =
         (0..8000).flat_map(|index| (((f64::from(index) / 6.0).sin() * 4000.0) as i16).to_le_bytes()).collect();
-    let format = b"WAVEfmt \x10\0\0\0\x01\0\x01\0\x80\x3e\0\0\0\x7d\0\0\x02\0\x10\0data";
-    let len = samples.len() as u32;
-    [&b"RIFF"[..], &(len + 36).to_le_bytes(), format, &len.to_le_bytes(), &samples].concat()
+    super::recording::sound::wav(&samples)
 }
 
 /// A PDF of one small page that says "ok".

@@ -2,11 +2,13 @@
 //! an item of its own, which follows its file and goes through the later stages like any other.
 
 use futures_util::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::{
     ScannedRequest, fetch,
     inspect::inspect,
-    item::{Converted, ImageTask, Item, Outcome, Progress, Section, Task},
+    item::{Converted, Extent, ImageTask, Item, Outcome, Progress, Section, Task},
+    recording::{Converter, Sections},
     select::{self, ModelSupport},
 };
 use crate::{
@@ -29,31 +31,17 @@ pub(super) async fn convert<'a>(
     support: &ModelSupport<'_>,
     items: Vec<Item<'a, Progress<Task>>>,
 ) -> Result<Vec<Item<'a, Progress<ImageTask>>>, MemoryError> {
+    let converter = Converter { services, request, support, began: Instant::now() };
     let mut settled = Vec::with_capacity(items.len());
     let mut jobs = Vec::new();
-    for item in items {
-        let (mut item, to_inspect) = match item.split() {
-            (item, Progress::Done(outcome)) => {
-                settled.push(vec![item.done(outcome)]);
-                continue;
+    for (index, item) in items.into_iter().enumerate() {
+        settled.push(match item.split() {
+            (item, Progress::Done(outcome)) => vec![item.done(outcome)],
+            (item, Progress::Pending(Task::Image(task))) => vec![item.pending(task)],
+            (item, Progress::Pending(task)) => {
+                jobs.push(async move { (index, settle(converter, item, task).await) });
+                Vec::new()
             }
-            (item, Progress::Pending(Task::Image(task))) => {
-                settled.push(vec![item.pending(task)]);
-                continue;
-            }
-            (item, Progress::Pending(Task::Inspect(original))) => (item, Some(original)),
-            (item, Progress::Pending(Task::Convert)) => (item, None),
-        };
-        let index = settled.len();
-        settled.push(Vec::new());
-        jobs.push(async move {
-            if let Some(original) = to_inspect
-                && let Some(kept) =
-                    inspect(services, request.context.endpoint.dialect, support, &mut item, &original).await
-            {
-                return (index, vec![item.done(kept)]);
-            }
-            (index, file_and_its_images(services, request, support, item).await)
         });
     }
     let mut running = stream::iter(jobs).buffer_unordered(services.renderer.pool().size());
@@ -65,31 +53,54 @@ pub(super) async fn convert<'a>(
     Ok(settled.into_iter().flatten().collect())
 }
 
-async fn file_and_its_images<'a>(
-    services: &Services,
-    request: &ScannedRequest<'_>,
-    support: &ModelSupport<'_>,
+/// Returns the file's own item, and after it those of its images.
+async fn settle<'a>(
+    converter: Converter<'_>,
     mut file: Item<'a, ()>,
+    task: Task,
 ) -> Vec<Item<'a, Progress<ImageTask>>> {
-    let original = match file.original.clone() {
-        Some(original) => original,
-        None => match fetch::download_for(services, request, file.attachment).await {
-            Ok(original) => file.original.insert(original).clone(),
-            Err(reason) => return vec![file.done(Outcome::Omitted(reason))],
+    let Converter { services, request, support, .. } = converter;
+    let sections = match task {
+        Task::Image(task) => return vec![file.pending(task)],
+        Task::Play(original, task) => match converter.gif(&mut file, &original).await {
+            Some(sections) => Ok(sections),
+            None => return vec![file.pending(task)],
         },
+        Task::Inspect(original) => {
+            let kept = if file.kind.is_document() {
+                inspect(services, request.context.endpoint.dialect, support, &mut file, &original).await
+            } else {
+                converter.as_file(&mut file, &original).await
+            };
+            match kept {
+                Some(outcome) => return vec![file.done(outcome)],
+                None => sections(converter, &mut file).await,
+            }
+        }
+        Task::Convert => sections(converter, &mut file).await,
     };
-    let (converted, images) = match document(services, request, support, &file, &original).await {
+    let (converted, images) = match sections {
         Ok(sections) => sections,
         Err(reason) => return vec![file.done(Outcome::Omitted(reason))],
     };
-    let mut items = Vec::with_capacity(images.len() + 1);
-    for image in images {
-        let image = file.section_image(image);
+    let with_task = |image: Item<'a, ()>| {
         let task = select::image_task(&image, request, support);
-        items.push(image.with(task));
+        image.with(task)
+    };
+    [file.done(Outcome::Converted(converted))].into_iter().chain(images.into_iter().map(with_task)).collect()
+}
+
+async fn sections<'a>(converter: Converter<'_>, file: &mut Item<'a, ()>) -> Result<Sections<'a>, OmitReason> {
+    let Converter { services, request, support, .. } = converter;
+    let original = match file.original.clone() {
+        Some(original) => original,
+        None => file.original.insert(fetch::download_for(services, request, file.attachment).await?).clone(),
+    };
+    if !file.kind.is_document() {
+        return converter.sound_or_video(file, &original).await;
     }
-    items.insert(0, file.done(Outcome::Converted(converted)));
-    items
+    let (converted, images) = document(services, request, support, file, &original).await?;
+    Ok((converted, images.into_iter().map(|image| file.section_image(image)).collect()))
 }
 
 /// Returns the sections, and an image for each [`Section::Image`] among them.
@@ -121,8 +132,7 @@ async fn document(
         }
     }
     let media_type = document_type.mime();
-    Ok((
-        Converted { sections, media_type, pages: conversion.page_count(), pages_sent: excerpt.pages.len() as u32 },
-        images,
-    ))
+    let extent =
+        Extent::Document { media_type, pages: conversion.page_count(), pages_sent: excerpt.pages.len() as u32 };
+    Ok((Converted { sections, extent }, images))
 }

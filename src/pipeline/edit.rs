@@ -119,6 +119,8 @@ fn image_replacement(
             Format::Png | Format::Jpeg => Verdict::Refitted,
             _ => Verdict::Converted,
         }
+    } else if item.is_page() {
+        Verdict::Rasterized
     } else if let SlotContent::Inline(payload) = &slot.content {
         if dialect.takes_base64(rendered.base64_style) && slot.is_well_wrapped(payload, source.format) {
             return None;

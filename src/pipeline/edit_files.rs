@@ -15,10 +15,13 @@ use crate::domain::{
 pub(super) fn file_replacement(item: &Item<'_>) -> Option<(Verdict, Edit)> {
     match &item.outcome {
         Outcome::File(Some(file)) if item.slot().content.is_in_text() => {
-            let text = Some(note::document_attached(item.handle()));
+            let text = Some(note::file_attached(item.kind, item.handle()));
             Some((Verdict::Inlined, Edit { file: Some(file.clone()), text, ..Edit::default() }))
         }
-        Outcome::File(Some(file)) => Some((Verdict::Mended, Edit { file: Some(file.clone()), ..Edit::default() })),
+        Outcome::File(Some(file)) => {
+            let verdict = if item.is_transcoded { Verdict::Converted } else { Verdict::Mended };
+            Some((verdict, Edit { file: Some(file.clone()), ..Edit::default() }))
+        }
         Outcome::Omitted(reason) => {
             let text = Some(note::file_omitted(item.kind, reason));
             Some((Verdict::of_omission(reason), Edit { images: Some(Vec::new()), text, ..Edit::default() }))

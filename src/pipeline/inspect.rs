@@ -1,6 +1,4 @@
-//! The inspect stage looks into an inline document, sound and video, and decides whether it goes out as a file.
-
-use tokio::task::spawn_blocking;
+//! The inspect stage looks into an inline document, and decides whether it goes out as a file.
 
 use super::{
     item::{Item, Outcome},
@@ -8,32 +6,15 @@ use super::{
 };
 use crate::{
     domain::{
-        attachment::{AttachmentKind, Base64File, Original, encode},
-        dialect::{Dialect, FileEdit, PartType},
-        document::{DocumentProblem, FileKind},
-        note::OmitReason,
-        policy::files::{FilePlan, SentDocument, is_labelled_image},
+        attachment::{AttachmentKind, Base64File, Original},
+        dialect::{Dialect, FileEdit},
+        policy::files::{FilePlan, SentDocument},
     },
-    media,
     services::{Services, render::Inspected},
 };
 
 /// Returns `None` if the file has to be converted.
 pub(super) async fn inspect(
-    services: &Services,
-    dialect: Dialect,
-    support: &ModelSupport<'_>,
-    item: &mut Item<'_, ()>,
-    original: &Original,
-) -> Option<Outcome> {
-    if item.kind.is_document() {
-        document_outcome(services, dialect, support, item, original).await
-    } else {
-        Some(media_outcome(dialect, support, item, original).await)
-    }
-}
-
-async fn document_outcome(
     services: &Services,
     dialect: Dialect,
     support: &ModelSupport<'_>,
@@ -75,37 +56,4 @@ fn exceeds_a_request(item: &Item<'_, ()>, base64_len: usize, support: &ModelSupp
     let profile = support.profile;
     base64_len > profile.max_request_bytes
         || (support.files.rules.pages_count_as_images && item.pages() > profile.max_images)
-}
-
-/// Sound and video are never converted. They are written anew only if they are in the wrong part or labelled as an image.
-async fn media_outcome(
-    dialect: Dialect,
-    support: &ModelSupport<'_>,
-    item: &Item<'_, ()>,
-    original: &Original,
-) -> Outcome {
-    let payload = original.payload.clone();
-    let part = item.slot().part_type();
-    let can_stay = support.files.can_stay_in(part, item.kind);
-    if can_stay && !(is_labelled_image(payload.label()) && matches!(part, PartType::Image | PartType::Any)) {
-        return Outcome::File(None);
-    }
-    let mime = match (media::file_kind(&payload, None), payload.label()) {
-        (FileKind::Audio(Some(mime)) | FileKind::Video(Some(mime)), _) | (_, Some(mime)) => mime.to_owned(),
-        (_, None) => return Outcome::Omitted(OmitReason::KindNotTaken),
-    };
-    // The client's text may hold anything, so it is decoded and encoded before it is written into another string.
-    let base64 = match spawn_blocking(move || payload.decode().map(|(file, _)| encode(&file))).await {
-        Ok(Ok(base64)) => base64,
-        Ok(Err(_)) => return Outcome::Omitted(OmitReason::BadDocument(DocumentProblem::BadEncoding)),
-        Err(_) => return Outcome::Omitted(OmitReason::Unprocessed),
-    };
-    let file = Base64File { kind: item.kind, mime, base64 };
-    if can_stay {
-        Outcome::File(Some(FileEdit::InPlace(file)))
-    } else if dialect.can_carry(&file) {
-        Outcome::File(Some(FileEdit::NewPart(file)))
-    } else {
-        Outcome::Omitted(OmitReason::KindNotTaken)
-    }
 }

@@ -5,13 +5,13 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::scan::Attachment;
 use crate::{
     domain::{
-        attachment::{AttachmentKind, Base64Image, ImageInfo, Original},
+        attachment::{AttachmentKind, Base64File, Base64Image, ImageInfo, Original},
         dialect::{Edit, FileEdit, Slot},
         digest::{Digest, Handle},
         document::Inspection,
         note::OmitReason,
         policy::{SlotNeeds, screenshots::Coordinates},
-        report::Verdict,
+        report::{FrameReport, RecordingReport, Verdict},
         text_entry::ModelText,
         warning::Warning,
     },
@@ -25,12 +25,18 @@ pub(super) struct Item<'a, Stage = Outcome> {
     /// The id of the attachment, or of the page.
     pub id: Digest,
     pub kind: AttachmentKind,
+    /// Whether this is the image of a section of a converted file.
+    pub is_section: bool,
+    /// The moment that this image shows, if it is from a recording.
+    pub frame: Option<FrameReport>,
     /// What the inspect stage found out about a document.
     pub inspection: Option<Inspection>,
-    /// Whether this document was converted only to make room for newer attachments.
+    /// Whether this file was converted only to make room for newer attachments.
     pub converted_for_limit: bool,
     /// Whether this image was rendered again without tiles, to make room for the current turn's others.
     pub untiled_for_limit: bool,
+    /// Whether this sound goes out in another format.
+    pub is_transcoded: bool,
     /// The file itself. It is `None` for a URL or file id, unless the fetch stage has downloaded it.
     pub original: Option<Original>,
     pub outcome: Stage,
@@ -54,6 +60,8 @@ pub(super) enum Task {
     Inspect(Original),
     /// Make sections of this file.
     Convert,
+    /// Make sections of this GIF if it is a screen recording. Otherwise it has this task, as any image.
+    Play(Original, ImageTask),
     Image(ImageTask),
 }
 
@@ -88,9 +96,13 @@ pub(super) enum Outcome {
 /// What a file of any kind becomes if the target does not take it.
 pub(super) struct Converted {
     pub sections: Vec<Section>,
-    pub media_type: &'static str,
-    pub pages: u32,
-    pub pages_sent: u32,
+    pub extent: Extent,
+}
+
+/// How much of a file its sections hold.
+pub(super) enum Extent {
+    Document { media_type: &'static str, pages: u32, pages_sent: u32 },
+    Recording(RecordingReport),
 }
 
 pub(super) enum Section {
@@ -131,9 +143,12 @@ impl<'a> Item<'a, ()> {
             attachment,
             id: attachment.id,
             kind: attachment.kind,
+            is_section: false,
+            frame: None,
             inspection: None,
             converted_for_limit: false,
             untiled_for_limit: false,
+            is_transcoded: false,
             original: attachment.original.clone(),
             outcome: (),
             edit: Edit::default(),
@@ -145,7 +160,13 @@ impl<'a> Item<'a, ()> {
 
     /// The item for the image of one of this file's sections.
     pub fn section_image(&self, image: Original) -> Self {
-        Self { id: image.digest, kind: AttachmentKind::Image, original: Some(image), ..Self::new(self.attachment) }
+        Self {
+            id: image.digest,
+            kind: AttachmentKind::Image,
+            is_section: true,
+            original: Some(image),
+            ..Self::new(self.attachment)
+        }
     }
 
     pub fn with<Stage>(self, outcome: Stage) -> Item<'a, Stage> {
@@ -171,9 +192,12 @@ impl<'a, Stage> Item<'a, Stage> {
             attachment: self.attachment,
             id: self.id,
             kind: self.kind,
+            is_section: self.is_section,
+            frame: self.frame,
             inspection: self.inspection,
             converted_for_limit: self.converted_for_limit,
             untiled_for_limit: self.untiled_for_limit,
+            is_transcoded: self.is_transcoded,
             original: self.original,
             outcome,
             edit: self.edit,
@@ -186,7 +210,7 @@ impl<'a, Stage> Item<'a, Stage> {
 
     /// Whether this is the image of a section of a converted file.
     pub fn is_page(&self) -> bool {
-        self.kind != self.attachment.kind
+        self.is_section
     }
 
     /// The pages of a PDF that has been inspected. Any other file counts as one.
@@ -265,6 +289,14 @@ impl Outcome {
         match self {
             Self::Converted(converted) => converted.texts().map(str::len).sum(),
             _ => 0,
+        }
+    }
+
+    /// The file that the provider gets, if pixgate has written it anew.
+    pub fn new_file(&self) -> Option<&Base64File> {
+        match self {
+            Self::File(Some(FileEdit::InPlace(file) | FileEdit::NewPart(file))) => Some(file),
+            _ => None,
         }
     }
 

@@ -1,17 +1,12 @@
 //! The keep stage stores the original files, so that `vision_analyze` and the inspector can find them by handle.
 
 use super::{ScannedRequest, item::Item};
-use crate::{
-    domain::attachment::AttachmentKind,
-    services::{Services, originals},
-};
+use crate::services::{Services, originals};
 
 /// The store writes in the background, so the request does not wait.
 pub(super) fn keep_originals<Stage>(services: &Services, request: &ScannedRequest<'_>, items: &[Item<'_, Stage>]) {
     if request.model_settings.vision.keep_originals.0.is_zero() {
         return;
     }
-    // No tool could open sound or video.
-    let is_of_use = |item: &&Item<'_, Stage>| item.kind == AttachmentKind::Image || item.kind.is_document();
-    originals::keep(&services.store, items.iter().filter(is_of_use).filter_map(|item| item.original.as_ref()));
+    originals::keep(&services.store, items.iter().filter_map(|item| item.original.as_ref()));
 }

@@ -44,7 +44,7 @@ pub(super) fn drop_beyond_replay(request: &ScannedRequest<'_>, items: &mut [Item
 
 /// Applies the provider's limits on the number of attachments and pages, and on the size of a request.
 ///
-/// Documents are converted one at a time, oldest first, and only then is anything dropped. A converted document
+/// Files are converted one at a time, oldest first, and only then is anything dropped. A converted file
 /// keeps its weight, as a dropped image does. Otherwise the total would fall, and an older attachment could come back
 /// and break the prompt cache.
 ///
@@ -58,8 +58,7 @@ pub(super) fn apply_provider_limits(
     over.extend(over_size_limit(request, support, items));
     over.extend(over_document_limits(support, items));
 
-    let can_be_converted =
-        |item: &Rendered<'_>| item.kind.is_document() && matches!(item.outcome.done(), Some(Outcome::File(_)));
+    let can_be_converted = |item: &Rendered<'_>| matches!(item.outcome.done(), Some(Outcome::File(_)));
     if let Some(oldest) = over.iter().copied().filter(|&index| can_be_converted(&items[index])).min() {
         items[oldest].converted_for_limit = true;
         return Some((oldest, Task::Convert));

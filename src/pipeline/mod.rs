@@ -18,6 +18,7 @@ mod keep;
 mod kind;
 mod limit;
 mod probe;
+mod recording;
 mod render;
 mod report;
 mod scan;
@@ -37,11 +38,13 @@ use crate::{
         json::Chunks,
         policy::Policy,
         provider::Lesson,
+        recording::RecordingSettings,
         recovery::{RecoverySettings, Sent},
         report::Report,
     },
     services::{
         Services, blocking::beside_sockets, describe::DescriberSettings, http::Fetcher, memory_limit::MemoryError,
+        recordings::TranscriberSettings,
     },
 };
 
@@ -49,6 +52,8 @@ use crate::{
 pub struct Settings {
     pub policy: Policy,
     pub describer: DescriberSettings,
+    pub recordings: RecordingSettings,
+    pub transcriber: TranscriberSettings,
     /// The HTTP client for remote images, which is built from the config's `fetch` section.
     pub fetcher: Fetcher,
     pub recovery: RecoverySettings,

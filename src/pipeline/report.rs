@@ -2,7 +2,7 @@
 
 use super::{
     ScannedRequest,
-    item::{Item, Outcome},
+    item::{Extent, Item, Outcome},
 };
 use crate::{
     domain::{
@@ -36,6 +36,7 @@ fn image_report(item: &Item<'_>, family: &ModelFamily) -> ImageReport {
     let mut report = ImageReport {
         handle: item.handle(),
         page: item.original.as_ref().and_then(|original| original.payload.page()).map(PageReport::from),
+        frame: item.frame,
         verdict: item.verdict,
         reason: None,
         moved: item.edit.moved,
@@ -70,7 +71,13 @@ fn image_report(item: &Item<'_>, family: &ModelFamily) -> ImageReport {
 
 fn file_report(item: &Item<'_>) -> FileReport {
     let declared_type = item.original.as_ref().and_then(|original| original.payload.label());
-    let found_type = item.inspection.map(|inspection| inspection.document_type.mime());
+    let found_type = match (item.inspection, &item.original) {
+        (Some(inspection), _) => Some(inspection.document_type.mime()),
+        (None, Some(original)) if !item.kind.is_document() => {
+            media::file_kind(&original.payload, item.name().as_deref()).recording_mime()
+        }
+        (None, _) => None,
+    };
     let mut report = FileReport {
         handle: item.handle(),
         kind: item.kind,
@@ -81,6 +88,7 @@ fn file_report(item: &Item<'_>) -> FileReport {
         bytes: item.base64_len(),
         pages: item.inspection.and_then(|inspection| inspection.pages),
         pages_sent: None,
+        recording: None,
         text: item.edit.text.as_deref().map(Into::into),
         tokens_after: item.edit.text.as_deref().map_or(0, text_tokens),
     };
@@ -88,9 +96,13 @@ fn file_report(item: &Item<'_>) -> FileReport {
         Outcome::Converted(text) => {
             let texts = text.texts();
             let characters = texts.clone().flat_map(|text| text.chars().chain(['\n']));
-            report.media_type = Some(text.media_type.to_owned());
-            report.pages = Some(text.pages);
-            report.pages_sent = Some(text.pages_sent);
+            match &text.extent {
+                &Extent::Document { media_type, pages, pages_sent } => {
+                    report.media_type = Some(media_type.to_owned());
+                    (report.pages, report.pages_sent) = (Some(pages), Some(pages_sent));
+                }
+                Extent::Recording(recording) => report.recording = Some(recording.clone()),
+            }
             report.text = Some(characters.take(MAX_TEXT_CHARS).collect::<String>().into());
             report.tokens_after = texts.map(text_tokens).sum();
         }
@@ -103,7 +115,7 @@ fn file_report(item: &Item<'_>) -> FileReport {
 /// What is known of the original without decoding it.
 fn as_declared(item: &Item<'_>) -> ImageFacts {
     match &item.original {
-        Some(original) if !item.is_page() => {
+        Some(original) if original.payload.page().is_none() => {
             let format = original.payload.label().and_then(Format::from_mime);
             ImageFacts { format, size: None, bytes: item.base64_len() }
         }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{
     ScannedRequest,
     item::{ImageTask, Item, Outcome, Progress, Task},
+    recording::may_be_recording,
     scan::Attachment,
 };
 use crate::{
@@ -72,7 +73,10 @@ pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport
         Some(Workaround::Withhold) => item.done(Outcome::Omitted(OmitReason::Policy)),
         _ if copies.contains(&index) => item.done(Outcome::Omitted(OmitReason::AlreadyShown)),
         _ if item.kind == AttachmentKind::Image => match image_task(&item, request, support) {
-            Progress::Pending(task) => item.pending(Task::Image(task)),
+            Progress::Pending(task) => match item.original.clone().filter(|_| may_be_recording(&item, request)) {
+                Some(gif) => item.pending(Task::Play(gif, task)),
+                None => item.pending(Task::Image(task)),
+            },
             Progress::Done(outcome) => item.done(outcome),
         },
         workaround => {
@@ -121,6 +125,7 @@ pub(super) fn image_task(
         workaround => Progress::Pending(ImageTask::Render(SlotNeeds {
             keep_dimensions: item.coordinates() == Coordinates::Pixels,
             single: !item.slot().takes_several_parts()
+                || item.frame.is_some()
                 || item.coordinates() == Coordinates::Grid
                 || workaround == Some(Workaround::Untile),
             reencode: workaround == Some(Workaround::Reencode),
@@ -132,16 +137,12 @@ fn file_task(item: &Item<'_, ()>, workaround: Option<Workaround>, support: &Mode
     let is_document = item.kind.is_document();
     let cannot_fetch = matches!(item.slot().content, SlotContent::Remote(_)) && !support.profile.remote_urls;
     match (workaround, &item.original) {
-        (Some(Workaround::Reencode | Workaround::Drop | Workaround::Omit), Some(_)) if is_document => {
-            Progress::Pending(Task::Convert)
-        }
-        (Some(Workaround::Drop), _) => Progress::Done(item.dropped()),
-        (Some(Workaround::Omit), _) => Progress::Done(refused(item)),
-        _ if !is_document && support.files.refuses(item.kind) => {
-            Progress::Done(Outcome::Omitted(OmitReason::KindNotTaken))
-        }
+        (Some(Workaround::Reencode), Some(_)) if is_document => Progress::Pending(Task::Convert),
+        (Some(Workaround::Drop | Workaround::Omit), Some(_)) => Progress::Pending(Task::Convert),
+        (Some(Workaround::Drop), None) => Progress::Done(item.dropped()),
+        (Some(Workaround::Omit), None) => Progress::Done(refused(item)),
         (_, Some(original)) => Progress::Pending(Task::Inspect(original.clone())),
-        _ if is_document && (cannot_fetch || support.files.refuses(item.kind)) => Progress::Pending(Task::Convert),
+        _ if (is_document && cannot_fetch) || support.files.refuses(item.kind) => Progress::Pending(Task::Convert),
         _ => Progress::Done(Outcome::Linked),
     }
 }

@@ -60,7 +60,7 @@ fn sent_attachment(item: &Item<'_>) -> SentAttachment {
         },
         is_link: matches!(item.outcome, Outcome::Linked),
         bytes: match item.outcome {
-            Outcome::File(_) => item.base64_len(),
+            Outcome::File(_) => item.outcome.new_file().map_or(item.base64_len(), |file| file.base64.len()),
             _ => item.outcome.images().iter().map(|image| image.base64.len()).sum(),
         },
         images: item.outcome.images().iter().map(sent_image).collect(),

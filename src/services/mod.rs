@@ -7,6 +7,7 @@ pub mod http;
 pub mod memory_limit;
 pub mod models;
 pub mod originals;
+pub mod recordings;
 pub mod render;
 pub mod stats;
 pub mod store;
@@ -21,6 +22,7 @@ use self::{
     digests::Digests,
     http::Client,
     models::{Discovery, Lessons},
+    recordings::Recordings,
     render::Renderer,
     store::Store,
     worker::Pool,
@@ -35,6 +37,7 @@ pub struct Services {
     pub renderer: Renderer,
     pub discovery: Discovery,
     pub describer: Describer,
+    pub recordings: Recordings,
     /// The number of requests on which pixgate's own code failed.
     pub panics: AtomicU64,
 }
@@ -47,6 +50,7 @@ impl Services {
         Ok(Self {
             digests: Digests::new().map_err(|error| anyhow!("the system gives no random numbers: {error}"))?,
             lessons: Lessons::new(store.clone()),
+            recordings: Recordings::new(client.clone(), store.clone(), renderer.pool()),
             client,
             store,
             renderer,

@@ -1,5 +1,6 @@
 //! `pixgate doctor` runs one check for each part of the set-up, and prints a line for each.
 
+mod recordings;
 mod vision_test;
 
 use std::{
@@ -36,6 +37,7 @@ const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Checks the set-up, and on request what a model really sees
 ///
+/// A configured transcriber gets a short tone.
 /// A configured describer gets one small image. So does MODEL, from the user and from a tool in each dialect that agents
 /// use, since some providers answer 200 and drop the image; what it read is stored as a lesson.
 #[derive(clap::Args)]
@@ -101,6 +103,8 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     print("upstream", check_upstream(&services.client, credentials.first()).await)?;
     print("describer", check_describer(&config, &services, credentials.first()).await?)?;
     print("ocr", check_ocr())?;
+    print("ffmpeg", recordings::check_ffmpeg(&config, &services).await?)?;
+    print("speech", recordings::check_transcriber(&config, &services, credentials.first()).await?)?;
     if let Some(model) = model {
         ensure!(!credentials.is_empty(), "to try a model, name its upstream with --upstream");
         let timeout = args.timeout.unwrap_or(config.auxiliary.vision.timeout).0;
@@ -279,7 +283,7 @@ async fn image_substitute(
 
 fn check_ocr() -> CheckResult {
     match find_tesseract() {
-        Some(path) => Fine(path.display().to_string()),
+        Some(tesseract) => Fine(tesseract.path().display().to_string()),
         None => Weak(
             "no tesseract on PATH; with it, text-only models get an image's text when no describer is at hand"
                 .to_owned(),

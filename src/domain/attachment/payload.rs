@@ -138,6 +138,10 @@ impl Payload {
         SIGNATURES.iter().any(|signature| self.whole[self.start..].starts_with(signature))
     }
 
+    pub fn starts_like_gif(&self) -> bool {
+        self.whole[self.start..].starts_with(b"R0lGOD")
+    }
+
     /// The first thousand or so bytes of the file, or none if they do not decode. The rest is not looked at.
     pub fn head(&self) -> Vec<u8> {
         self.decode_start(HEAD_CHARS)

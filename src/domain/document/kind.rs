@@ -86,6 +86,14 @@ impl FileKind {
         }
     }
 
+    /// The media type of a sound or video, if the bytes tell it.
+    pub fn recording_mime(self) -> Option<&'static str> {
+        match self {
+            Audio(mime) | Video(mime) => mime,
+            Image | Pdf | Document | Unknown => None,
+        }
+    }
+
     fn of_label(label: &str) -> Self {
         match label.split_once('/') {
             Some(("image", _)) => Image,

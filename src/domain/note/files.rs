@@ -126,7 +126,7 @@ fn left_out(noun: &str, numbers: &RangeInclusive<u32>) -> String {
 }
 
 /// A file's name is outside the fence, so it keeps no character that could end the note.
-fn harmless_name(name: &str) -> String {
+pub(super) fn harmless_name(name: &str) -> String {
     let is_harmless = |character: &char| character.is_alphanumeric() || " ._-()".contains(*character);
     let last_segment = name.rsplit(['/', '\\']).next().unwrap_or(name);
     last_segment.chars().filter(is_harmless).take(MAX_NAME_CHARS).collect()
@@ -152,9 +152,9 @@ pub fn image_caption(document: Handle, document_type: DocumentType, number: u32)
     }
 }
 
-/// This note replaces a paste token whose document is sent as a file.
-pub fn document_attached(handle: Handle) -> String {
-    format!("[document {handle} attached]")
+/// This note replaces a paste token whose document, sound or video is sent as a file.
+pub fn file_attached(kind: AttachmentKind, handle: Handle) -> String {
+    format!("[{} {handle} attached]", kind.noun())
 }
 
 pub fn file_omitted(kind: AttachmentKind, reason: &OmitReason) -> String {
@@ -162,6 +162,9 @@ pub fn file_omitted(kind: AttachmentKind, reason: &OmitReason) -> String {
         OmitReason::Dropped => "you had it earlier, so read it again only if you need it",
         OmitReason::Unprocessed | OmitReason::BadDocument(DocumentProblem::Empty | DocumentProblem::BadEncoding) => {
             "you have not had its content, and reading it again may help"
+        }
+        OmitReason::BadRecording(problem) if problem.may_pass() => {
+            "you have not had its content, and a later turn may have it here"
         }
         _ => "you have not had its content, and reading it again will not help",
     };

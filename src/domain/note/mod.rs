@@ -4,18 +4,21 @@
 //! become part of conversations, so rewording one breaks the prompt cache of everybody who upgrades.
 
 mod files;
+mod recordings;
 
 use std::{borrow::Cow, fmt::Write};
 
 pub use files::{
-    DOCUMENT_ATTACHED, DocumentLabels, Section, converted, document_attached, file_omitted, file_reason, image_caption,
+    DOCUMENT_ATTACHED, DocumentLabels, Section, converted, file_attached, file_omitted, file_reason, image_caption,
 };
+pub use recordings::{frame_caption, frames_follow, transcript};
 use serde::Serialize;
 
 use crate::domain::{
     attachment::{ActualType, AttachmentKind, FileProblem, Format, ImageInfo, Region, Shown, Size, Undrawn},
     digest::Handle,
     document::DocumentProblem,
+    recording::RecordingProblem,
 };
 
 /// A description or transcript is cut after this many characters.
@@ -35,8 +38,7 @@ pub enum OmitReason {
     Unsupported(String),
     BadFile(FileProblem),
     BadDocument(DocumentProblem),
-    /// The target takes no file of this kind, and pixgate cannot convert it.
-    KindNotTaken,
+    BadRecording(RecordingProblem),
     /// pixgate itself failed, and may succeed on the next request.
     Unprocessed,
     Refused,
@@ -93,7 +95,7 @@ impl OmitReason {
             | Self::Refused
             | Self::Policy
             | Self::BadDocument(_)
-            | Self::KindNotTaken
+            | Self::BadRecording(_)
             | Self::FetchFailed
             | Self::FetchDisabled
             | Self::NoDescriber => "; you have not seen it, and reading it again will not help",
@@ -125,7 +127,7 @@ impl std::fmt::Display for OmitReason {
             Self::BadFile(FileProblem::TooCostly) => "the image takes too much memory or time to decode",
             Self::BadFile(FileProblem::Undecodable) => "the file could not be decoded",
             Self::BadDocument(problem) => files::document_problem(*problem),
-            Self::KindNotTaken => "this model cannot take such a file",
+            Self::BadRecording(problem) => recordings::problem(*problem),
             Self::Unprocessed => "the image could not be processed just now",
             Self::Refused => "the provider refused this image",
             Self::Policy => "the provider refused this image under its content policy",
@@ -138,6 +140,12 @@ impl std::fmt::Display for OmitReason {
             Self::DescriberFailed => "this model cannot see images, and no description could be had just now",
             Self::TooManyToDescribe => "this model cannot see images, and there were too many to describe at once",
         })
+    }
+}
+
+impl From<RecordingProblem> for OmitReason {
+    fn from(problem: RecordingProblem) -> Self {
+        Self::BadRecording(problem)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{FileOverrides, Mode, ModelSettings};
 use crate::domain::{
-    attachment::AttachmentKind,
+    attachment::{AttachmentKind, Base64File},
     dialect::{Dialect, OtherFiles, PartType},
     document::{DocumentProblem, DocumentType, Inspection},
     provider::FileRules,
@@ -28,6 +28,7 @@ pub struct FileSupport<'a> {
     pdf: Option<bool>,
     audio: Option<bool>,
     video: Option<bool>,
+    sees: bool,
     /// Whether the model could get no more than text out of a document, so that converting one loses nothing.
     prefers_text: bool,
 }
@@ -56,6 +57,32 @@ pub enum FilePlan<'a> {
     Convert,
 }
 
+/// A sound or video, and how the client sent it.
+#[derive(Clone, Copy)]
+pub struct SentRecording<'a> {
+    pub kind: AttachmentKind,
+    /// The media type that its bytes show.
+    pub found: Option<&'static str>,
+    pub label: Option<&'a str>,
+    /// The part is `None` for a paste token.
+    pub part: Option<PartType>,
+    pub base64_len: usize,
+    /// The target refused it as it is, and takes others of its kind.
+    pub was_refused: bool,
+}
+
+/// What to do with a sound or video. [`FilePlan`] explains the variants that it has too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordingPlan<'a> {
+    Keep,
+    Mend(&'a str),
+    NewPart(&'a str),
+    /// It goes into the dialect's own part for sound, as MP3.
+    Transcode,
+    /// It becomes frames and a transcript.
+    Convert,
+}
+
 impl<'a> FileSupport<'a> {
     pub fn new(dialect: Dialect, rules: &'a FileRules, settings: &ModelSettings, facts: ModelFacts) -> Self {
         let row = if rules.converts_pdf { Some(true) } else { rules.takes(DocumentType::Pdf) };
@@ -67,7 +94,7 @@ impl<'a> FileSupport<'a> {
             settings.files.pdf.is_none() && (settings.mode == Mode::Text || (!facts.sees && pdf.is_none()));
         let audio = settings.files.audio.or(facts.lesson_takes_audio).or(rules.audio);
         let video = settings.files.video.or(facts.lesson_takes_video).or(rules.video);
-        Self { rules, dialect, config: settings.files, pdf, audio, video, prefers_text }
+        Self { rules, dialect, config: settings.files, pdf, audio, video, sees: facts.sees, prefers_text }
     }
 
     pub fn takes_document(&self, document_type: DocumentType) -> Option<bool> {
@@ -81,14 +108,17 @@ impl<'a> FileSupport<'a> {
 
     /// Whether the target is known not to take a file of this kind. Word stands for all documents but PDF.
     pub fn refuses(&self, kind: AttachmentKind) -> bool {
-        let takes = match kind {
+        self.takes(kind) == Some(false)
+    }
+
+    fn takes(&self, kind: AttachmentKind) -> Option<bool> {
+        match kind {
             AttachmentKind::Image => None,
             AttachmentKind::Pdf => self.pdf,
             AttachmentKind::OtherDocument => self.takes_document(DocumentType::Docx),
             AttachmentKind::Audio => self.audio,
             AttachmentKind::Video => self.video,
-        };
-        takes == Some(false)
+        }
     }
 
     /// Whether a file of `kind` can work in a part of this type.
@@ -117,6 +147,34 @@ impl<'a> FileSupport<'a> {
             }
             Err(DocumentProblem::TooCostly | DocumentProblem::UnknownType) => self.plan_for_unknown_type(document),
             Err(_) => FilePlan::Convert,
+        }
+    }
+
+    pub fn plan_recording<'r>(&self, recording: SentRecording<'r>) -> RecordingPlan<'r> {
+        let SentRecording { kind, found, label, part, base64_len, was_refused } = recording;
+        let can_carry =
+            |mime: &str| self.dialect.can_carry(&Base64File { kind, mime: mime.to_owned(), base64: "".into() });
+        // The client sent no file for a token, so nothing is lost by the form that is sure to reach the model.
+        let is_unsure_token = part.is_none() && (self.takes(kind) != Some(true) || base64_len > MAX_TOKEN_BASE64);
+        let is_unseen = kind == AttachmentKind::Video && !self.sees && self.config.video.is_none();
+        if self.refuses(kind) || is_unsure_token || is_unseen {
+            return RecordingPlan::Convert;
+        }
+        let is_sound = kind == AttachmentKind::Audio;
+        let in_another_format =
+            if is_sound && can_carry(MP3) { RecordingPlan::Transcode } else { RecordingPlan::Convert };
+        let has_refused_format =
+            is_sound && self.rules.only_wav_and_mp3 && found.is_some_and(|mime| ![WAV, MP3].contains(&mime));
+        if was_refused || has_refused_format {
+            return in_another_format;
+        }
+        let mime = found.or(label);
+        match part.filter(|&part| self.can_stay_in(part, kind)) {
+            Some(PartType::Image | PartType::Any) if is_labelled_image(label) => {
+                mime.map_or(RecordingPlan::Keep, RecordingPlan::Mend)
+            }
+            Some(_) => RecordingPlan::Keep,
+            None => mime.filter(|mime| can_carry(mime)).map_or(in_another_format, RecordingPlan::NewPart),
         }
     }
 
@@ -176,6 +234,12 @@ impl<'a> FileSupport<'a> {
         }
     }
 }
+
+/// A larger recording is converted rather than put in for a token, since it would be uploaded again on every turn.
+const MAX_TOKEN_BASE64: usize = 20_000_000;
+
+const WAV: &str = "audio/wav";
+const MP3: &str = "audio/mpeg";
 
 const UNSPECIFIC_TYPE: &str = "application/octet-stream";
 

@@ -18,6 +18,8 @@ pub struct FileRules {
     pub converts_pdf: bool,
     pub audio: Option<bool>,
     pub video: Option<bool>,
+    /// Whether a model that hears takes sound in no other format.
+    pub only_wav_and_mp3: bool,
     /// Whether Chat's `image_url` part can carry other files.
     pub in_image_parts: Option<bool>,
     /// Whether it refuses every encrypted PDF, even one that opens without a password.

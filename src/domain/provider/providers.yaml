@@ -9,6 +9,7 @@
 # serves    the dialects that it serves (default: unknown)
 # routes    the path of the base URL for each dialect that it does not serve under url
 # model     what `pixgate run` has an agent ask for, if the agent's own choice is another provider's model
+# transcription_model  what its /audio/transcriptions is asked for (default: it is not known to transcribe)
 # keys      globs on credentials that can only be this provider's
 # logins    the same for credentials that do not tell which of the company's hosts they are for
 # takes_keys_of  the rows of the same company, whose credentials may go to its hosts
@@ -36,6 +37,8 @@
   serves: [chat, responses]
   keys: ["sk-proj-*", "sk-svcacct-*", "sk-admin-*", "sk-*T3BlbkFJ*"]
   key_env: [OPENAI_API_KEY]
+  # whisper-1 and the gpt-4o transcription models shut down in February 2027.
+  transcription_model: gpt-transcribe
   variant: openai
   former_max_image_bytes: 20000000
   limits:
@@ -47,7 +50,12 @@
     max_request_bytes: 512000000
     user_images_only: [chat]
   files:
-    - {dialects: [chat], documents: [pdf], video: false, max_file_bytes: 52428800, max_total_bytes: 52428800}
+    - dialects: [chat]
+      documents: [pdf]
+      video: false
+      only_wav_and_mp3: true
+      max_file_bytes: 52428800
+      max_total_bytes: 52428800
     - documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, rtf, html, text]
       max_file_bytes: 52428800
       max_total_bytes: 52428800
@@ -83,7 +91,12 @@
   claude_limits: {max_image_bytes: 10485760, max_edge: 3000, max_images: 600, max_request_bytes: 128000000}
   files:
     - {dialects: [anthropic], documents: [pdf], refuses_locked: true, max_total_pages: 600, pages_count_as_images: true}
-    - {dialects: [chat], documents: [pdf], video: false, max_file_bytes: 52428800, max_total_bytes: 52428800}
+    - dialects: [chat]
+      documents: [pdf]
+      video: false
+      only_wav_and_mp3: true
+      max_file_bytes: 52428800
+      max_total_bytes: 52428800
     - documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, rtf, html, text]
       max_file_bytes: 52428800
       max_total_bytes: 52428800
@@ -172,7 +185,16 @@
     max_request_bytes: 30000000
   files:
     - {dialects: [anthropic], documents: [pdf], refuses_locked: true, max_total_pages: 600}
+    # Its imitation of Chat has no part for video.
+    - dialects: [chat]
+      documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, ods, odp, rtf, html, text]
+      audio: true
+      in_image_parts: true
+      max_file_bytes: 52428800
+      max_file_pages: 3000
     - documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, ods, odp, rtf, html, text]
+      audio: true
+      video: true
       in_image_parts: true
       max_file_bytes: 52428800
       max_file_pages: 3000
@@ -190,7 +212,16 @@
   former_max_image_bytes: 7000000
   limits: {formats: [png, jpeg, webp], max_images: 3600, max_request_bytes: 100000000}
   files:
+    # Its imitation of Chat has no part for video.
+    - dialects: [chat]
+      documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, ods, odp, rtf, html, text]
+      audio: true
+      in_image_parts: true
+      max_file_bytes: 52428800
+      max_file_pages: 1000
     - documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, ods, odp, rtf, html, text]
+      audio: true
+      video: true
       in_image_parts: true
       max_file_bytes: 52428800
       max_file_pages: 1000
@@ -205,6 +236,8 @@
   limits: {formats: [png, jpeg, webp], max_image_bytes: 7000000, max_images: 3600, max_request_bytes: 100000000}
   files:
     - documents: [pdf, docx, doc, xlsx, xls, pptx, ppt, odt, ods, odp, rtf, html, text]
+      audio: true
+      video: true
       in_image_parts: true
       max_file_bytes: 52428800
       max_file_pages: 3000
@@ -257,6 +290,7 @@
   serves: [chat, responses]
   keys: ["gsk_*"]
   key_env: [GROQ_API_KEY]
+  transcription_model: whisper-large-v3-turbo
   limits: {formats: [png, jpeg], max_pixels: 33177600, max_images: 5, max_request_bytes: 4000000}
   files: [{documents: []}]
 
@@ -265,6 +299,7 @@
   hosts: ["*.mistral.ai"]
   serves: [chat]
   key_env: [MISTRAL_API_KEY]
+  transcription_model: voxtral-mini-latest
   listing: models
   former_max_image_bytes: 10000000
   limits: {animation: false, max_image_bytes: 20000000, max_edge: 10000, max_images: 8}
@@ -306,7 +341,7 @@
   # With 0.24.0, a WebP crashes the process that runs SmolVLM.
   limits: {formats: [png, jpeg], min_edge: 32, max_aspect: 199, remote_urls: false}
   # On its Anthropic route it drops a document without an error, and so does llama.cpp.
-  files: [{documents: [], video: false}]
+  files: [{documents: [], video: false, only_wav_and_mp3: true}]
 
 - name: llama.cpp
   url: http://127.0.0.1:8080

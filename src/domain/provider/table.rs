@@ -27,6 +27,7 @@ pub struct Provider {
     pub serves: Vec<Dialect>,
     pub(super) routes: BTreeMap<Dialect, String>,
     pub model: Option<String>,
+    pub transcription_model: Option<String>,
     keys: Vec<String>,
     logins: Vec<String>,
     takes_keys_of: Vec<String>,

@@ -30,6 +30,8 @@ pub struct Metrics {
     bytes_out: Counter,
     images: Family<Label, Counter>,
     files: Family<[(&'static str, &'static str); 2], Counter>,
+    frames: Counter,
+    transcripts: Counter,
     tokens_in: Counter,
     tokens_out: Counter,
     recoveries: Family<Label, Counter>,
@@ -61,6 +63,8 @@ impl Default for Metrics {
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
             images,
+            frames: Counter::default(),
+            transcripts: Counter::default(),
             tokens_in: Counter::default(),
             tokens_out: Counter::default(),
             recoveries: Family::default(),
@@ -95,6 +99,8 @@ impl Metrics {
         for file in &report.files {
             self.files.get_or_create(&[("kind", file.kind.noun()), ("verdict", file.verdict.name())]).inc();
         }
+        self.frames.inc_by(report.frames().count() as u64);
+        self.transcripts.inc_by(report.transcribed().count() as u64);
         for image in &report.images {
             self.images.get_or_create(&[("verdict", image.verdict.name())]).inc();
             if image.tokens_before > 0 && record.answered_report().is_some() {
@@ -116,6 +122,8 @@ impl Metrics {
         let lookups = [("memory", &store.memory_hits), ("backend", &store.backend_hits), ("miss", &store.misses)];
         let calls =
             [("described", &describer.described), ("failed", &describer.failed), ("ocr", &describer.recognized)];
+        let transcriber = services.recordings.counters();
+        let transcriptions = [("transcribed", &transcriber.transcribed), ("failed", &transcriber.failed)].map(read);
         let by_direction =
             |into: &Counter, out: &Counter| labelled("direction", [("in", into.get()), ("out", out.get())]);
 
@@ -126,11 +134,14 @@ impl Metrics {
         registry.register("request_bytes", "Inspected bodies", by_direction(&self.bytes_in, &self.bytes_out));
         registry.register("images", "Images, on every turn that carries them", self.images.clone());
         registry.register("files", "Documents, sound and video, on every turn that carries them", self.files.clone());
+        registry.register("frames", "Frames of recordings, on every turn that carries them", self.frames.clone());
+        registry.register("transcripts", "Transcripts, on every turn that carries them", self.transcripts.clone());
         registry.register("image_tokens", "Estimated cost of images", by_direction(&self.tokens_in, &self.tokens_out));
         registry.register("recoveries", "Refusals that a retry overcame", self.recoveries.clone());
         registry.register("store_lookups", "Where values were found", labelled("result", lookups.map(read)));
         registry.register("store_errors", "Failed reads and writes", ConstCounter::new(store.errors.load(Relaxed)));
         registry.register("describer_calls", "Calls to the describer and OCR", labelled("outcome", calls.map(read)));
+        registry.register("transcriber_calls", "Calls to transcribers", labelled("outcome", transcriptions));
         registry.register("worker_kills", "Workers lost in a job", ConstCounter::new(services.renderer.pool().kills()));
         registry.register("panics", "Requests that hit a bug", ConstCounter::new(services.panics.load(Relaxed)));
         registry.register(

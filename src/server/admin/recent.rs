@@ -237,6 +237,7 @@ mod tests {
         let image = |index: usize| ImageReport {
             handle: Digest::of(&index.to_le_bytes()).handle(),
             page: None,
+            frame: None,
             verdict: Verdict::Described,
             reason: None,
             moved: false,

@@ -53,7 +53,10 @@ impl Analyzer {
         let is_stored = matches!(image, ImageSource::Handle(_));
         let names_document = matches!(image, ImageSource::Handle(handle) if handle == handle.for_document());
         let original = self.load(image).await?;
-        let content = if names_document || matches!(import::kind(&original), FileKind::Pdf | FileKind::Document) {
+        let kind = import::kind(&original);
+        let content = if let Some(content) = self.show_recording(&original, kind, &arguments).await? {
+            content
+        } else if names_document || matches!(kind, FileKind::Pdf | FileKind::Document) {
             self.read_document(&original, is_stored, &arguments).await?
         } else {
             self.show_image(&original, region, &question).await?

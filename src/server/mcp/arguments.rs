@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::error::ToolError;
-use crate::domain::{attachment::Region, digest::Handle};
+use crate::domain::{attachment::Region, digest::Handle, recording::Time};
 
 /// The limits of one answer are shared between its ranges, so many more would leave nothing for each.
 const MAX_PAGE_RANGES: usize = 10;
@@ -16,6 +16,7 @@ const MAX_PAGE_RANGES: usize = 10;
 pub struct Arguments {
     pub image: ImageSource,
     pub question: String,
+    pub time: Option<Time>,
     pub region: Option<Region>,
     /// The list is empty if the call names no pages.
     pub pages: Vec<RangeInclusive<u32>>,
@@ -44,6 +45,11 @@ impl Arguments {
                         under the working directory, an http(s) URL, or a data: URL.",
                 },
                 "question": {"type": "string", "description": "What you want to know about the image or document."},
+                "time": {
+                    "type": "string",
+                    "description": "For a video or a screen recording: the moment to show, such as 1:05.2 or 65.2. \
+                        It can take a region. Leave it out for the frames in which something changed.",
+                },
                 "pages": {
                     "type": "string",
                     "description": "For a document: the pages to read, such as 3, 5-9 or 1,4-6. One page of a PDF \
@@ -72,6 +78,7 @@ impl Arguments {
         Ok(Self {
             image: ImageSource::parse(text("image_url"))?,
             question: text("question").to_owned(),
+            time: parse_time(given.get("time").unwrap_or(&Value::Null))?,
             region: parse_region(given.get("region").unwrap_or(&Value::Null))?,
             pages: parse_pages(given.get("pages").unwrap_or(&Value::Null)).ok_or(ToolError::BadPages)?,
             picture: given.get("picture").and_then(parse_pages).and_then(|ranges| Some(*ranges.first()?.start())),
@@ -97,6 +104,13 @@ impl ImageSource {
             _ if text.is_empty() || (scheme.len() > 1 && rest.starts_with("//")) => Err(ToolError::BadImageUrl),
             _ => Ok(Self::File(text.into())),
         }
+    }
+}
+
+fn parse_time(given: &Value) -> Result<Option<Time>, ToolError> {
+    match given.as_str().map_or_else(|| given.to_string(), str::to_owned).trim() {
+        "" | "null" => Ok(None),
+        text => Time::parse(text).map(Some).ok_or(ToolError::BadTime),
     }
 }
 

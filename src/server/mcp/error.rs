@@ -9,6 +9,7 @@ use crate::{
         digest::Handle,
         document::Unit,
         note::{OmitReason, file_reason},
+        recording::{RecordingProblem, Time},
     },
     services::{describe::VisionError, http::FetchError},
 };
@@ -28,6 +29,11 @@ pub enum ToolError {
     /// The file is plain text, but its name is not that of a document.
     NotADocument,
     BadDocument(OmitReason),
+    BadTime,
+    /// The recording ends earlier. This holds its length, if that is known.
+    NoSuchTime(Option<Time>),
+    RegionNeedsTime,
+    BadRecording(RecordingProblem),
     UnknownHandle(Handle),
     /// Handles cannot work, because the store is `memory` or keeps no originals.
     NoOriginals,
@@ -54,6 +60,11 @@ impl fmt::Display for ToolError {
             Self::RegionNeedsPdfPage => f.write_str("A region of a document needs a picture, or exactly one page of a PDF in pages."),
             Self::NotADocument => f.write_str("The file is text, not an image or a document. Read it with another tool."),
             Self::BadDocument(reason) => write!(f, "The document cannot be read: {}.", file_reason(reason)),
+            Self::BadTime => f.write_str("time must be seconds, m:ss or h:mm:ss, such as 65.2 or 1:05.2."),
+            Self::NoSuchTime(Some(length)) => write!(f, "The recording has no frame at that time. Its length is {length}."),
+            Self::NoSuchTime(None) => f.write_str("The recording ends before that time."),
+            Self::RegionNeedsTime => f.write_str("A region of a recording needs a time."),
+            Self::BadRecording(problem) => write!(f, "The recording cannot be shown: {}.", file_reason(&(*problem).into())),
             Self::UnknownHandle(handle) => write!(
                 f,
                 "No image or document is stored as {handle}. Copy the handle exactly from its note, or give the file's path. \
@@ -87,5 +98,11 @@ impl fmt::Display for ToolError {
 impl From<OmitReason> for ToolError {
     fn from(reason: OmitReason) -> Self {
         Self::Unusable(reason)
+    }
+}
+
+impl From<RecordingProblem> for ToolError {
+    fn from(problem: RecordingProblem) -> Self {
+        Self::BadRecording(problem)
     }
 }

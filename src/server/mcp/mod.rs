@@ -5,6 +5,7 @@ mod arguments;
 mod document;
 mod error;
 mod folders;
+mod recording;
 
 pub use analyze::Analyzer;
 pub use folders::AllowedFolders;
@@ -28,7 +29,8 @@ Look at an image, or zoom into a part of it. Use it to read what is too small or
 to see again one that was dropped from the history, or to open an image file or URL. A region is cut from the \
 full-size original, so it shows detail that the whole image lost. If you cannot see images, you get a description \
 that answers your question. It also reads documents (PDF, Word, Excel, PowerPoint, OpenDocument, RTF, CSV): give a path \
-or a doc_ handle, and `pages` to read on where a document was cut or to see a page of a PDF.";
+or a doc_ handle, and `pages` to read on where a document was cut or to see a page of a PDF. Of a video or a screen \
+recording it shows the frames in which something changed, or the moment that `time` names.";
 
 /// At most this many calls run at once, because each holds a whole file in memory.
 const MAX_CALLS: usize = 4;

@@ -185,7 +185,10 @@ impl Describer {
         let tesseract = find_tesseract()?;
         let images = self.0.renderer.render(original, &Recipe { region, ..ocr::recipe() }).await?.images;
         let _permit = self.0.ocr_permits.acquire().await;
-        let text = ocr::read(&tesseract, &images).await.inspect_err(|error| warn!("tesseract failed: {error}")).ok()?;
+        let text = ocr::read(&tesseract, &images, self.0.renderer.pool().caps())
+            .await
+            .inspect_err(|error| warn!("tesseract failed: {error}"))
+            .ok()?;
         self.0.counters.recognized.fetch_add(1, Relaxed);
         Some(text)
     }

@@ -109,7 +109,11 @@ impl Credentials {
 
     /// Returns the URL at which `model` is asked.
     pub fn model_uri(&self, model: &str) -> Option<Uri> {
-        let path = self.dialect.path(model);
+        self.route_uri(model, &self.dialect.path(model))
+    }
+
+    /// Returns the URL at which `model` serves `path`.
+    pub fn route_uri(&self, model: &str, path: &str) -> Option<Uri> {
         let Some(AzureUrl { root, has_deployment, query }) = &self.azure_url else {
             return self.uri(&format!("{}{path}", self.prefix));
         };

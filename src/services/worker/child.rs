@@ -62,7 +62,7 @@ pub fn serve(limit_memory: fn(usize)) -> io::Result<()> {
 }
 
 /// The proxy needs the processor more urgently than a worker does, and an abort is an expected end for a worker.
-fn lower_priority_and_disable_core_dumps() {
+pub(super) fn lower_priority_and_disable_core_dumps() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, nice, setrlimit};
@@ -198,7 +198,7 @@ impl Timer {
     }
 }
 
-fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).ok();
     // A codec panics if it cannot start a thread. That is not the file's fault, so it must give no answer to be stored.
     if outcome.is_none() && thread::Builder::new().spawn(|| {}).is_err() {
@@ -213,7 +213,7 @@ fn write_rendition(render: impl FnOnce() -> Rendition) -> io::Result<()> {
     write_answer(&frame::pack(&rendition, &blobs))
 }
 
-fn write_answer(answer: &Bytes) -> io::Result<()> {
+pub(super) fn write_answer(answer: &Bytes) -> io::Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(&(answer.len() as u64).to_be_bytes())?;
     output.write_all(answer)?;

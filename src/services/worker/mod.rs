@@ -6,19 +6,26 @@
 //!
 //! A worker keeps the last document that it opened. The pool knows which one that is, so the pages of a large PDF are
 //! drawn without sending or parsing the file again.
+//!
+//! [`program`] runs ffmpeg and tesseract under the same caps and in the same kind of sandbox.
 
 mod child;
+pub mod confined;
 pub mod frame;
 mod pool;
 mod process;
+mod program;
 #[cfg(target_os = "linux")]
 mod sandbox;
 
 use std::{ops::RangeInclusive, time::Duration};
 
 pub use child::serve;
+pub(super) use confined::FramesAnswer;
 pub use pool::Pool;
 pub(super) use pool::{JobError, WorkerPermit};
+pub(super) use process::read_answer;
+pub(super) use program::{Program, ProgramError, Running, start_frames, within};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::attachment::{Format, Recipe};
@@ -28,6 +35,9 @@ pub const COMMAND: &str = "worker";
 
 /// The exit code of a worker whose job used up its processor time.
 const OUT_OF_TIME: i32 = 75;
+
+/// On a busy machine, an answer may take this many times its processor time to arrive.
+const WALL_CLOCK_FACTOR: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
 struct Job {
@@ -75,4 +85,16 @@ pub(super) enum DocumentTask {
 pub struct Caps {
     pub processor_time: Duration,
     pub memory_bytes: usize,
+}
+
+impl Caps {
+    /// The caps for work that may take as long as `factor` images.
+    #[must_use]
+    pub fn times(self, factor: u32) -> Self {
+        Self { processor_time: self.processor_time.saturating_mul(factor), ..self }
+    }
+
+    fn wall_clock_time(self) -> Duration {
+        self.processor_time.saturating_mul(WALL_CLOCK_FACTOR)
+    }
 }

@@ -32,9 +32,6 @@ use crate::{
 /// A caller waits this long for a worker. Clients give up after five minutes.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(240);
 
-/// On a busy machine, an answer may take this many times its processor time to arrive.
-const WALL_CLOCK_FACTOR: u32 = 4;
-
 /// An idle worker is ended after this long, because it holds on to the memory of its last file.
 const RETIRE_AFTER: Duration = Duration::from_secs(60);
 
@@ -209,7 +206,7 @@ async fn exchange(worker: &mut Worker, work: &Work<'_>, caps: Caps, answers: &mu
         }
     };
     worker.document = work.document();
-    let time_limit = caps.processor_time * WALL_CLOCK_FACTOR;
+    let time_limit = caps.wall_clock_time();
     timeout(time_limit, worker.send(&Job { task, caps }, file)).await??;
     for _ in 0..work.answer_count() {
         answers.push(timeout(time_limit, worker.receive()).await??);

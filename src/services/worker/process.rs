@@ -78,19 +78,23 @@ impl Worker {
     }
 
     pub async fn receive(&mut self) -> io::Result<Bytes> {
-        let len = self.output.read_u64().await?;
-        if len > MAX_ANSWER_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let mut answer = vec![0; len as usize];
-        self.output.read_exact(&mut answer).await?;
-        Ok(answer.into())
+        read_answer(&mut self.output).await
     }
 
     /// How a worker that has stopped answering ended, if it has ended.
     pub async fn exit_status(&mut self) -> Option<ExitStatus> {
         timeout(EXIT_TIMEOUT, self.process.wait()).await.ok()?.ok()
     }
+}
+
+pub async fn read_answer(output: &mut BufReader<ChildStdout>) -> io::Result<Bytes> {
+    let len = output.read_u64().await?;
+    if len > MAX_ANSWER_BYTES {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut answer = vec![0; len as usize];
+    output.read_exact(&mut answer).await?;
+    Ok(answer.into())
 }
 
 /// Whether a worker ran out of processor time, memory or stack. Rust aborts the process in the last two cases.
@@ -106,7 +110,7 @@ pub(super) fn hit_a_cap(status: ExitStatus) -> bool {
     aborted || status.code() == Some(OUT_OF_TIME)
 }
 
-fn own_binary() -> io::Result<PathBuf> {
+pub(super) fn own_binary() -> io::Result<PathBuf> {
     // This path still names the running binary after an upgrade has replaced its file. Under Wine it names Wine.
     let running = Path::new("/proc/self/exe");
     if cfg!(target_os = "linux") && running.exists() {

@@ -16,6 +16,7 @@ SERVERS = {
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "slow: needs the whole vision model")
+    config.addinivalue_line("markers", "whisper: needs whisper.cpp")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from conftest import Site
-from rig import PIXGATE, REPOSITORY, ask, colour_of, image_in, raster, svg, variables, wait_until
+from rig import PIXGATE, REPOSITORY, ask, colour_of, data_url, image_in, raster, svg, variables, wait_until
 
 DEPLOY = REPOSITORY / "deploy"
 USER = 65532
@@ -21,18 +21,19 @@ WHITE, GREEN = (248, 248, 248), (16, 160, 64)
 @pytest.mark.parametrize("has_volume", [False, True])
 def test_it_works_as_nobody_in_an_empty_read_only_root(site: Site, has_volume: bool) -> None:
     """The root is the image's, less its fonts and certificates; it has no /proc, /dev, /tmp or /etc either."""
-    root = site.mount(site.folder / "root", "512m")
+    root = site.mount(site.folder / "root", "1g")
     subprocess.run([DEPLOY / "make-root", PIXGATE, root], check=True)
     licences = {path.name for path in root.glob("licenses/*")}
     assert {"LICENSE", "LICENSE-DejaVu", "LICENSE-PDF-fonts-and-CMaps", "libc6", "tesseract-ocr-eng"} <= licences
+    assert "ffmpeg" in licences
     others = {path.name for path in root.rglob("*") if path.is_file() and ".so" not in path.name}
-    assert others - licences == {"pixgate", "tesseract", "eng.traineddata"}
+    assert others - licences == {"pixgate", "ffmpeg", "ffprobe", "tesseract", "eng.traineddata"}
     if has_volume:
         os.chown(site.mount(root / "data", "8m"), USER, USER)
     site.remount(root, "ro")
 
     command = [str(shutil.which("unshare")), f"--root={root}", f"--setuid={USER}", f"--setgid={USER}", "/pixgate"]
-    command = [str(shutil.which("env")), "PATH=/usr/bin", *command]
+    command = [str(shutil.which("env")), "PATH=/usr/bin", "TMPDIR=/data", *command]
     pixgate = site.start(command, store="/data/store", log_format="json")
     assert f"Uid:\t{USER}\t{USER}" in Path(f"/proc/{pixgate.process.pid}/status").read_text()
 
@@ -48,6 +49,9 @@ def test_it_works_as_nobody_in_an_empty_read_only_root(site: Site, has_volume: b
     store = root / "data/store/v1"
     assert not has_volume or wait_until(lambda: len([*store.glob("originals/*"), *store.glob("renditions/*")]) == 4)
     assert "PIER 7" in pixgate.forward(ask("blind", lettered))[1]["text"]
+    film = subprocess.check_output(["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "testsrc2=d=2", "-f", "webm", "-"])
+    parts = pixgate.forward(ask("blind", data_url("video/webm", film)))
+    assert ("the frame at 0:00]" in json.dumps(parts)) == has_volume, parts
     assert pixgate.stop() == 0
     assert all(json.loads(line)["message"] for line in pixgate.log.read_text().splitlines())
 

@@ -12,7 +12,7 @@ use tokio::{
 use crate::support::{
     Home, Pixgate, Provider, Reply,
     images::{blocks, damaged, encode, noise, png},
-    soon,
+    recordings, soon,
     wire::{self, Anthropic, Chat, Converse, Dialect, Gemini, Image, Ollama, Part, Responses},
 };
 
@@ -330,4 +330,40 @@ async fn a_picture_beyond_the_limit_is_reached_by_its_number() {
     };
     assert_eq!(wire::images(&show(1).await).len(), 1);
     assert!(wire::texts(&show(2).await).concat().starts_with("The document has only 1 picture(s)."));
+}
+
+#[tokio::test]
+async fn a_time_shows_that_moment_of_a_gif() {
+    let home = Home::new(json!({}));
+    fs::write(home.path().join("bug.gif"), recordings::gif().file()).unwrap();
+    assert_shows_moments(&home, "bug.gif").await;
+}
+
+#[tokio::test]
+#[ignore = "needs ffmpeg"]
+async fn a_time_shows_that_moment_of_a_video_that_has_no_frames_while_nothing_moves() {
+    let home = recordings::with_ffmpeg(Home::new(json!({})));
+    fs::write(home.path().join("bug.mp4"), recordings::video(&["-vf", "mpdecimate=max=5", "-fps_mode", "vfr"]).file())
+        .unwrap();
+    assert_shows_moments(&home, "bug.mp4").await;
+}
+
+async fn assert_shows_moments(home: &Home, file: &str) {
+    let mut session = Session::start(home).await;
+    let mut call = async |image_url: &str, time: Value| {
+        let arguments = json!({"image_url": image_url, "question": "What happens?", "time": time});
+        let answer = session.request("tools/call", json!({"name": "vision_analyze", "arguments": arguments})).await;
+        let blocks = answer["result"]["content"].as_array().unwrap().clone();
+        let image = |block: &Value| Some(Image { mime: String::new(), text: block["data"].as_str()?.to_owned() });
+        let states: Vec<_> = blocks.iter().filter_map(image).map(|image| recordings::state(&image)).collect();
+        (blocks[0]["text"].as_str().unwrap().to_owned(), states)
+    };
+    let (note, states) = call(file, Value::Null).await;
+    assert_eq!(states, recordings::STATES, "{note}");
+    let handle = &note["[video ".len()..][..20];
+    for (time, state) in [(json!(0), 0), (json!("0:02.8"), 1), (json!(4.4), 2), (json!("6"), 3)] {
+        assert_eq!(call(handle, time.clone()).await.1, [state], "{time}");
+    }
+    assert!(call(handle, json!("1:00")).await.0.starts_with("The recording has no frame at that time."));
+    assert!(call(handle, json!("later")).await.0.starts_with("time must be"));
 }

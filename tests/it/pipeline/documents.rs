@@ -257,7 +257,7 @@ async fn a_file_in_an_image_part_stays_where_that_can_work_and_otherwise_moves()
     let mislabelled = Image { mime: "image/png".to_owned(), ..file.clone() };
     let seen = pixgate.forward(&provider, &ask(Anthropic, "sighted", [mislabelled, sound.clone()])).await;
     assert_eq!(seen.json()["messages"][0]["content"][1], file_part(Anthropic, &file));
-    assert!(seen.prose().contains("[audio omitted: this model cannot take such a file; "));
+    assert!(seen.prose().contains("[audio omitted: this model cannot take sound, and no transcriber is set up"));
 
     let (provider, pixgate) = start("openai", json!({})).await;
     let seen = pixgate.forward(&provider, &ask(Chat, "sighted", [sound.clone()])).await;
@@ -287,7 +287,7 @@ async fn a_refused_pdf_is_converted_and_refused_sound_moves_or_becomes_a_note() 
 
     refuse(|object| object["inlineData"]["mimeType"] == "audio/wav");
     let seen = pixgate.forward(&provider, &sending(Gemini, "three", &[wav()])).await;
-    assert!(seen.prose().contains("[audio omitted: this model cannot take such a file; "));
+    assert!(seen.prose().contains("[audio omitted: this model cannot take sound, and no transcriber is set up"));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ pub mod documents;
 pub mod images;
 mod pixgate;
 mod provider;
+pub mod recordings;
 pub mod socket;
 pub mod store;
 pub mod wire;

@@ -11,12 +11,15 @@
  *   images: Summary | null}} Line
  * @typedef {{version: string, started: number, totals: Totals, requests: Line[]}} Overview
  * @typedef {{format: string | null, size: {width: number, height: number} | null, bytes: number}} ImageFacts
- * @typedef {{handle: string, page?: {document: string, number: number}, verdict: string, reason: string | null,
+ * @typedef {{seconds: number | null, frames: number,
+ *   transcript: "sent" | "no_speech" | "no_sound" | {missing: string}}} RecordingReport
+ * @typedef {{handle: string, page?: {document: string, number: number},
+ *   frame?: {recording: string, seconds: number}, verdict: string, reason: string | null,
  *   warnings: string[], moved: boolean, original: ImageFacts, sent: ImageFacts[], text: string | null,
  *   tokens_before: number, tokens_after: number}} ImageReport
  * @typedef {{handle: string, kind: string, verdict: string, reason: string | null, moved: boolean,
  *   media_type: string | null, bytes: number, pages: number | null, pages_sent: number | null, text: string | null,
- *   tokens_after: number}} FileReport
+ *   recording?: RecordingReport, tokens_after: number}} FileReport
  * @typedef {{action: string, result: string, provider_message: string | null}} RecoveryStep
  * @typedef {{id: string, known: string, evidence: string}} LearnedFinding
  * @typedef {{cause: string | null, provider_message: string | null, steps: RecoveryStep[],

@@ -1,9 +1,9 @@
 // The cards that show each attachment beside what the model got.
 
-/** @import {FileReport, ImageReport} from "./api.js" */
+/** @import {FileReport, ImageReport, RecordingReport} from "./api.js" */
 
 import { make, quotation } from "./dom.js";
-import { bytes, count, imageFacts, number } from "./labels.js";
+import { bytes, clock, count, imageFacts, number } from "./labels.js";
 import { openViewer } from "./viewer.js";
 
 /** An original in any other format is shown as a scaled-down preview. */
@@ -24,8 +24,9 @@ const MEANINGS = {
 
 /** @param {ImageReport} image @param {string} url */
 export function imageCard(image, url) {
-  const { handle, page, verdict, warnings, original, sent, text } = image;
-  const name = page ? `Page ${page.number} of ${page.document}` : handle;
+  const { handle, page, frame, verdict, warnings, original, sent, text } = image;
+  const frameName = frame && `Frame at ${clock(frame.seconds)} of ${frame.recording}`;
+  const name = page ? `Page ${page.number} of ${page.document}` : (frameName ?? handle);
   const isLink = original.bytes === 0 && !page;
   const isPreview = !isLink && !BROWSER_FORMATS.includes(original.format ?? "");
   const weight = sent.reduce((sum, tile) => sum + tile.bytes, 0);
@@ -49,23 +50,35 @@ export function imageCard(image, url) {
     figure(before.caption, shown),
     figure(after.caption, sent.length > 0 && previews(after.urls, "What was sent", enlarge), quotation(text)),
   );
-  const meaning = page && sent.length > 0 ? "the page was drawn for the model" : MEANINGS[verdict];
+  const made = page ? "the page was drawn for the model" : frame && "the frame was taken from a recording";
+  const meaning = made && sent.length > 0 ? made : MEANINGS[verdict];
   return card(verdict, titleRow(image, meaning, name), ...warnings.map((text) => make("p", "caution", text)), pair);
 }
 
 /** @param {FileReport} file */
 export function fileCard(file) {
-  const { handle, kind, verdict, media_type, pages, pages_sent, text } = file;
-  const facts = [media_type ?? kind, file.bytes > 0 && bytes(file.bytes), pages !== null && count(pages, "page")];
+  const { handle, kind, verdict, media_type, pages, pages_sent, recording, text } = file;
+  const length = recording?.seconds && clock(recording.seconds);
+  const facts = [media_type ?? kind, file.bytes > 0 && bytes(file.bytes), length, pages !== null && count(pages, "page")];
   const sent = pages_sent !== null ? `the text of ${count(pages_sent, "page")}` : text === null ? "the file" : "a note";
   const pair = make(
     "div",
     "pair",
     figure(caption("Original", facts.filter(Boolean).join(" · "), 0)),
-    figure(caption("Sent", sent, file.tokens_after), quotation(text)),
+    figure(caption("Sent", recording ? recordingFacts(recording) : sent, file.tokens_after), quotation(text)),
   );
-  const meaning = verdict === "converted" ? "the model gets its text instead" : MEANINGS[verdict];
-  return card(verdict, titleRow(file, meaning, handle), pair);
+  const textOrSound = text === null ? "an MP3" : "its text";
+  const substitute = recording?.frames ? "the frames in which something changed" : textOrSound;
+  const meaning = verdict === "converted" ? `the model gets ${substitute} instead` : MEANINGS[verdict];
+  const missing = typeof recording?.transcript === "object" ? [recording.transcript.missing] : [];
+  const cautions = missing.map((reason) => make("p", "caution", `It has no transcript: ${reason}.`));
+  return card(verdict, titleRow(file, meaning, handle), ...cautions, pair);
+}
+
+/** @param {RecordingReport} recording */
+function recordingFacts({ frames, transcript }) {
+  const speech = transcript === "sent" ? "a transcript" : transcript === "no_speech" && "no speech";
+  return [frames > 0 && count(frames, "frame"), speech].filter(Boolean).join(" · ");
 }
 
 /** @param {string} verdict @param {...Node} children */

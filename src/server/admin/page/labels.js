@@ -68,6 +68,12 @@ export function bytes(length) {
   return power === 0 ? `${length} B` : `${(length / 1000 ** power).toFixed(1)} ${["kB", "MB", "GB"][power - 1]}`;
 }
 
+/** @param {number} seconds */
+export function clock(seconds) {
+  const tenths = Math.floor(seconds * 10);
+  return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+}
+
 /** @param {number} amount @param {string} noun */
 export function count(amount, noun) {
   return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
