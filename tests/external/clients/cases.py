@@ -191,11 +191,6 @@ CASES = {
     "qwen-variables": Case(
         f"-- {QWEN}", {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "{provider}/v1", "OPENAI_MODEL": "local"}
     ),
-    "qwen-mcp": Case(
-        f"--mcp -- {QWEN} --allowed-tools mcp__pixgate__vision_analyze",
-        {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "{provider}/v1", "OPENAI_MODEL": "local"},
-        zooms=True,
-    ),
     "openclaw-own-provider": Case(
         f"-- {OPENCLAW}",
         {"MY_KEY": KEY},

@@ -120,7 +120,7 @@ class Provider:
     async def handle(self, http: web.Request) -> web.StreamResponse:
         """Answers any HTTP request."""
         if http.path.endswith("/wham/accounts/check"):
-            return web.json_response(replies.accounts(self.url))
+            return web.json_response(replies.accounts())
         if http.headers.get("upgrade", "").lower() == "websocket":
             return await self._converse(http) if self._websocket else web.Response(status=426)
         dialect = Dialect.of(http.path)

@@ -69,9 +69,9 @@ def error(message: str) -> Json:
     return {"type": "error", "error": {"type": "invalid_request_error", "code": "invalid_value", "message": message}}
 
 
-def accounts(origin: str) -> Json:
+def accounts(origin: str = "https://chatgpt.com", region: str = "NO_CONSTRAINT") -> Json:
     """What Codex asks ChatGPT for before it starts a turn."""
-    account = {"id": ACCOUNT, "plan_type": "plus", "workspace_backend_origin": origin}
+    account = {"id": ACCOUNT, "workspace_backend_origin": origin, "account_routing_override": region}
     return {"accounts": [account], "account_ordering": [ACCOUNT], "default_account_id": ACCOUNT}
 
 

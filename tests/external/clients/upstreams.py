@@ -13,7 +13,7 @@ import rig
 from cases import KEY, SCREENSHOT, Case
 from hosts import ANTHROPIC, CHATGPT, DEEPSEEK, REGIONAL, Hosts
 from provider import Request
-from replies import ACCOUNT, Json, Reply, ToolCall
+from replies import Json, Reply, ToolCall, accounts
 from rig import require
 
 DEEPSEEK_KEY = "sk-deepseeks-own"
@@ -68,11 +68,13 @@ def check_claude_policy() -> str:
 
 def check_codex_workspace() -> str:
     """The proxy has an access token here, which Codex is not given."""
-    account = {"id": ACCOUNT, "workspace_backend_origin": f"https://{REGIONAL}", "account_routing_override": "us"}
-    accounts = {"accounts": [account], "account_ordering": [ACCOUNT], "default_account_id": ACCOUNT}
+    pages = {
+        f"{CHATGPT}/backend-api/wham/accounts/check": accounts(f"https://{REGIONAL}", "us"),
+        f"{CHATGPT}/backend-api/wham/config/bundle": {},
+    }
     login = cases.codex_login(cases.made_up_login("business"))
     case = Case(f"-- {cases.CODEX}", {"PIXGATE_ACCESS_TOKEN": "made-up-access-token"}, login)
-    seen = take_turn(case, {f"{CHATGPT}/backend-api/wham/accounts/check": accounts})
+    seen = take_turn(case, pages)
     turns = [visit for visit in seen.visits if visit.path.endswith("/responses")]
     routes = {(visit.host, visit.headers.get("x-openai-account-routing-override")) for visit in turns}
     require(routes == {(REGIONAL, "us")} and seen.images, f"the turns went to {routes}")
