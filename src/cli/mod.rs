@@ -15,6 +15,7 @@ mod prepare_recording;
 mod reload;
 mod rewrite;
 mod run;
+mod save;
 mod serve;
 mod service;
 mod setup;
@@ -61,6 +62,7 @@ enum Command {
     Rewrite(rewrite::Args),
     Paste(paste::Args),
     Attach(attach::Args),
+    Save(save::Args),
     Mcp(mcp::Args),
     Doctor(doctor::Args),
     Models(models::Args),
@@ -113,6 +115,7 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
         Some(Command::Rewrite(args)) => block_on(rewrite::run(args, file)),
         Some(Command::Paste(args)) => block_on(paste::run(args, file)),
         Some(Command::Attach(args)) => block_on(attach::run(args, file)),
+        Some(Command::Save(args)) => block_on(save::run(args, file)),
         Some(Command::Mcp(args)) => block_on(mcp::run(args, file)),
         Some(Command::Doctor(args)) => block_on(doctor::run(args, file)),
         Some(Command::Models(args)) => block_on(models::run(args, file)),

@@ -246,3 +246,26 @@ mod paste {
         }
     }
 }
+
+#[tokio::test]
+async fn save_writes_the_original_of_a_token_or_a_handle_and_replaces_nothing_unasked() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let home = &pixgate.home;
+    let saved = || fs::read(home.path().join("saved")).unwrap();
+    home.stdout(&["save", &attach(home, &svg()).await, "saved"]).await;
+    assert_eq!(saved(), svg().file());
+
+    let sent = pixgate.forward(&provider, &wire::ask(Chat, "blind", [png(1)])).await.json().to_string();
+    let handle = &sent[sent.find("img_").unwrap()..][..20];
+    // The proxy stores originals in the background.
+    soon(async { while !home.complaint(&["save", handle, "saved"]).await.contains("--force") {} }).await;
+    assert_eq!(saved(), svg().file());
+    home.stdout(&["save", "--force", handle, "saved"]).await;
+    assert_eq!(saved(), png(1).file());
+
+    assert!(home.complaint(&["save", "img_0000000000000000", "other"]).await.contains("no original"));
+    assert!(home.complaint(&["save", "../config.yaml", "other"]).await.contains("expected a handle"));
+    assert!(home.complaint(&["save", handle, "no/folder"]).await.contains("cannot write no/folder"));
+    assert!(!home.path().join("other").exists());
+}
