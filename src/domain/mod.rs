@@ -16,3 +16,4 @@ mod savings;
 pub mod stats;
 pub mod text_entry;
 pub mod warning;
+pub mod withheld;

@@ -135,7 +135,9 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let code = process::run(&program, &args, &env).await.with_context(|| format!("cannot run {name:?}"))?;
     proxy.admin().save_stats().await;
     let log = log_path.map(|path| format!("; log: {}", path.display())).unwrap_or_default();
-    print_notice(summary(&proxy.admin().totals()) + &log);
+    let totals = proxy.admin().totals();
+    totals.last_withheld.iter().for_each(print_notice);
+    print_notice(summary(&totals) + &log);
     Ok(code.into())
 }
 

@@ -3,6 +3,7 @@
 use tracing::{debug, info, warn};
 
 use super::{RequestOutcome, RequestRecord, milliseconds};
+use crate::util::log_once;
 
 /// The text log shows only the message, and the JSON log shows the fields too.
 pub(super) fn log(record: &RequestRecord) {
@@ -11,6 +12,13 @@ pub(super) fn log(record: &RequestRecord) {
     let outcome: &str = record.outcome.into();
     let cause = record.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
     let is_failure = record.outcome != RequestOutcome::Answered;
+
+    // The agent's words stay in the history, so every later request has them too.
+    if let Some(withheld) = record.withheld
+        && log_once::first_time(&withheld.to_string())
+    {
+        warn!(id, "#{id} {withheld}");
+    }
 
     // An upgrade that is sent back to HTTP, and a body that broke off, are part of normal use.
     if record.outcome == RequestOutcome::ProxyError && !matches!(status, 408 | 426) {

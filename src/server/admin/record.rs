@@ -14,6 +14,7 @@ use crate::{
         provider::Upstream,
         recovery::{Reply, StopReason},
         report::Report,
+        withheld::Withheld,
     },
     util::sync::lock,
 };
@@ -34,6 +35,9 @@ pub struct RequestRecord {
     /// Whether the request asks a model for an answer, rather than for a token count, a list or an upgrade.
     pub calls_model: bool,
     pub content: Content,
+    /// The agent whose words show that it has kept an attachment back.
+    #[serde(skip)]
+    pub withheld: Option<&'static Withheld>,
     /// The status that the client got, if it has got one.
     pub status: Option<u16>,
     pub outcome: RequestOutcome,

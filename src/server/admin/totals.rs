@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::RequestRecord;
-use crate::domain::digest::Handle;
+use crate::domain::{digest::Handle, withheld::Withheld};
 
 /// Beyond this many, further attachments are counted on every turn that carries them.
 const MAX_DISTINCT_ATTACHMENTS: usize = 100_000;
@@ -18,6 +18,8 @@ pub struct Totals {
     pub failed_requests: u64,
     /// The cause of the last failure, in pixgate's own words.
     pub last_failure: Option<String>,
+    #[serde(skip)]
+    pub last_withheld: Option<&'static Withheld>,
     pub changed_requests: u64,
     /// An image counts here on every turn that carries it.
     pub changed_images: u64,
@@ -39,6 +41,7 @@ impl TotalsCounter {
         let totals = &mut self.totals;
         totals.requests += 1;
         totals.routed_requests += u64::from(record.upstream.is_some());
+        totals.last_withheld = record.withheld.or(totals.last_withheld);
         if record.has_failed() {
             totals.failed_requests += 1;
             totals.last_failure.clone_from(&record.cause);

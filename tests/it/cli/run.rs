@@ -104,6 +104,21 @@ async fn the_summary_counts_failures_and_gives_the_last_cause() {
 }
 
 #[tokio::test]
+async fn the_summary_and_the_log_tell_how_to_get_an_image_that_the_agent_withheld() {
+    let provider = Provider::start().await;
+    let home = Home::new(json!({}));
+    let run = Run::start(&home, &["--upstream", &provider.url, "--", SH, "-c", AGENT]).await;
+    let words = r#"ERROR: Cannot read "a.png" (this model does not support image input). Inform the user."#;
+    let body = Bytes::from(wire::ask(Chat, "blind", [words]).1.to_string());
+    for _ in 0..2 {
+        assert_eq!(post(&format!("{}/chat/completions", run.first_line), "", body.clone()).await, 200);
+    }
+    let printed = run.finish().await.1;
+    let log = fs::read_to_string(printed.split_once("; log: ").unwrap().1.trim_end()).unwrap();
+    assert_eq!([printed, log].map(|text| text.matches("modalities.input").count()), [1, 1]);
+}
+
+#[tokio::test]
 async fn the_users_base_url_gets_the_key_and_no_other_host_does() {
     let (own, other) = (Provider::start().await, Provider::start().await);
     let home = Home::new(json!({"upstream": other.url, "upstreams": {"openai": {"url": other.url}}}));

@@ -13,6 +13,7 @@ use crate::{
         dialect::{Endpoint, RecentCalls},
         json::{Chunks, ScannedJson, Value},
         recovery::{ClientGets, Reply, Sent, Step},
+        withheld::Withheld,
     },
     pipeline::{self, RequestContext, Rewritten, ScannedRequest},
     server::admin::{Content, Recording},
@@ -146,7 +147,10 @@ impl Exchange {
             None if self.proxy.settings.load().policy.is_enabled_for(&model) => Content::NoAttachments,
             None => Content::Disabled,
         };
+        // An agent that withholds attachments sends none, and a request that has some is too long to search.
+        let withheld = if content == Content::NoAttachments { Withheld::find(json.text()) } else { None };
         self.recording.update(|record| {
+            record.withheld = withheld;
             record.model = Some(model);
             record.content = content;
         });
