@@ -31,7 +31,7 @@ use std::{
     time::Duration,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, error::ContextKind};
 
 use crate::services::worker;
 
@@ -86,7 +86,7 @@ enum Command {
 /// Runs the command line. A worker process calls `limit_memory` to cap its own allocations; it is passed in because the
 /// global allocator belongs to the binary.
 pub fn main(limit_memory: fn(usize)) -> ExitCode {
-    match run(Cli::parse(), limit_memory) {
+    match parse().and_then(|cli| run(cli, limit_memory)) {
         Ok(code) => code,
         // A reader that closes the pipe early, as in `pixgate rewrite FILE | head`, is not a failure.
         Err(error)
@@ -99,6 +99,16 @@ pub fn main(limit_memory: fn(usize)) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Exits after printing help or a mistake in the arguments, unless the command is an agent's name.
+fn parse() -> anyhow::Result<Cli> {
+    Cli::try_parse().map_err(|error| match error.get(ContextKind::InvalidSubcommand).map(ToString::to_string) {
+        Some(name) if run::is_agent(&name) => {
+            anyhow::anyhow!("to start {name} behind pixgate, type `pixgate run -- {name}`")
+        }
+        _ => error.exit(),
+    })
 }
 
 fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     task::spawn_blocking,
     time::{sleep, timeout},
 };
@@ -30,6 +30,8 @@ pub struct Reloader {
     pub sources: Sources,
     /// It is false for `pixgate run`, whose agent has been given its routes and its token.
     pub can_reroute: bool,
+    /// Tells why the file as it was last saved is not in effect.
+    pub problem: watch::Sender<Option<String>>,
 }
 
 /// The file, if there is one, or the reason why it cannot be read.
@@ -53,9 +55,13 @@ impl Reloader {
             if read(self.path()).await != reading {
                 continue;
             }
-            if let Err(error) = self.apply(reading.clone()).await {
-                warn!("the config was not reloaded, and the previous one stays in effect: {error:#}");
+            let problem = self.apply(reading.clone()).await.err();
+            let problem = problem
+                .map(|error| format!("the config was not reloaded, and the previous one stays in effect: {error:#}"));
+            if let Some(problem) = &problem {
+                warn!("{problem}");
             }
+            self.problem.send_replace(problem);
             last_seen = reading;
         }
     }

@@ -92,7 +92,10 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     }
 
     let reload = Arc::new(Notify::new());
-    tokio::spawn(Reloader { proxy: proxy.clone(), config, sources, can_reroute: true }.watch(reload.clone()));
+    tokio::spawn(
+        Reloader { proxy: proxy.clone(), config, sources, can_reroute: true, problem: Default::default() }
+            .watch(reload.clone()),
+    );
     let mut next_stop_signal = async || {
         while signals.next().await == Signal::Reload {
             reload.notify_one();

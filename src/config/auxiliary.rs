@@ -76,10 +76,10 @@ impl Server<'_> {
         if let Some(url) = self.base_url {
             return Ok(Some(Upstream::new("auxiliary", base_url(&format!("{}.base_url", self.section), url)?).into()));
         }
-        if let Some(named) = known.get(self.provider) {
+        if let Some(named) = known.get(self.provider).or_else(|| known.get(&self.provider.to_lowercase())) {
             return Ok(Some(named.clone()));
         }
-        if self.provider == "auto" || is_hermes_provider(self.provider) {
+        if self.provider.eq_ignore_ascii_case("auto") || is_hermes_provider(self.provider) {
             return Ok(None);
         }
         let names: Vec<_> = known.into_keys().collect();

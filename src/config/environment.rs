@@ -3,8 +3,8 @@
 use anyhow::anyhow;
 use serde_json::Value;
 
-use super::{keys::keys, spelling};
-use crate::util::yaml::Yaml;
+use super::keys::keys;
+use crate::util::{typo, yaml::Yaml};
 
 const PREFIX: &str = "PIXGATE_";
 
@@ -32,7 +32,7 @@ pub fn overrides(variables: &[(String, String)], warnings: &mut Vec<String>) -> 
             let (key, default) = &keys[index];
             let value = parse(key, default, text).map_err(|problem| anyhow!("{name}, {problem}"))?;
             overrides.push(Override { key: key.clone(), origin: name.clone(), value });
-        } else if let Some(meant) = spelling::nearest(name, &names) {
+        } else if let Some(meant) = typo::nearest(name, &names) {
             // Only likely typos get a warning, because Kubernetes sets PIXGATE_PORT and others for a service named pixgate.
             warnings.push(format!("{name} is no setting; did you mean {meant}?"));
         }

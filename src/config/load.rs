@@ -13,7 +13,7 @@ use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use super::{
-    Config, ConfigError,
+    Config, ConfigError, as_typed,
     environment::{self, Override},
     spelling,
 };
@@ -113,15 +113,7 @@ fn deserialize_config(mut settings: Map<String, Value>, warnings: &mut Vec<Strin
     quote_ports(&mut settings);
     coerce_replay(&mut settings, warnings);
 
-    let mut unknown = Vec::new();
-    let mut collect = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
-    let config: Result<Config, _> =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(Value::Object(settings), &mut collect));
-    let config = config.map_err(|error| {
-        let key = error.path().to_string();
-        let problem = without_secrets(&key, &error.into_inner().to_string());
-        ConfigError::new(key, in_plain_words(&problem))
-    })?;
+    let (config, unknown) = deserialize(settings.into())?;
     let ignored = spelling::reject_misspellings(unknown)?;
     if !ignored.is_empty() {
         warnings.push(format!(
@@ -131,6 +123,25 @@ fn deserialize_config(mut settings: Map<String, Value>, warnings: &mut Vec<Strin
     }
     config.check(warnings)?;
     Ok(config)
+}
+
+/// Returns the config, and the keys that it has no place for. Each further attempt follows a change to one value, and a
+/// value changes only once.
+fn deserialize(mut settings: Value) -> Result<(Config, Vec<String>), ConfigError> {
+    loop {
+        let mut unknown = Vec::new();
+        let mut collect = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
+        let error = match serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&settings, &mut collect)) {
+            Ok(config) => return Ok((config, unknown)),
+            Err(error) => error,
+        };
+        if !as_typed::reinterpret(&mut settings, error.path()) {
+            let key = error.path().to_string();
+            let problem = in_plain_words(&without_secrets(&key, &error.into_inner().to_string()));
+            let hint = if key.ends_with("_bytes") { ", or a size such as 300kB or 1MiB" } else { "" };
+            return Err(ConfigError::new(key, problem + hint));
+        }
+    }
 }
 
 /// Prefixes `error` with the line or variable that set its key, or else with that of the nearest enclosing section.
@@ -266,10 +277,11 @@ fn quote_ports(settings: &mut Map<String, Value>) {
 fn coerce_replay(settings: &mut Map<String, Value>, warnings: &mut Vec<String>) {
     let mut coerce = |section: &mut Map<String, Value>| {
         let Some(value) = section.get_mut("replay_recent_images") else { return };
-        if !value.is_u64() {
+        let count = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
+        if count.is_none() {
             warnings.push("replay_recent_images is not a whole number of 0 or more, so it counts as 0".to_owned());
         }
-        *value = value.as_u64().unwrap_or(0).min(u32::MAX.into()).into();
+        *value = count.unwrap_or(0).min(u32::MAX.into()).into();
     };
     model_entries(settings).for_each(&mut coerce);
     if let Some(vision) = settings.get_mut("vision").and_then(Value::as_object_mut) {

@@ -1,6 +1,7 @@
 //! Reads and checks the settings. Flags override `PIXGATE_*` variables, which override the file. `config.example.yaml`
 //! explains every key.
 
+mod as_typed;
 mod auxiliary;
 mod changes;
 mod check;

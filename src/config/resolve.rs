@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use super::{Config, ConfigError, DEFAULT_PORT, UpstreamSettings, spelling};
+use super::{Config, ConfigError, DEFAULT_PORT, UpstreamSettings};
 use crate::{
     domain::{
         policy::Policy,
@@ -16,6 +16,7 @@ use crate::{
     },
     server::{proxy, proxy::Router},
     services::{http::CA_VARIABLES, worker::Caps},
+    util::typo,
 };
 
 /// The name of the config's `upstream` in reports.
@@ -61,7 +62,7 @@ impl Config {
             }
             (None, Err(problem)) => {
                 let names: Vec<_> = known.into_keys().collect();
-                let hint = match spelling::nearest(typed, &names) {
+                let hint = match typo::nearest(typed, &names) {
                     Some(meant) => format!("; did you mean {meant}?"),
                     None => format!(", or one of these names: {}", names.join(", ")),
                 };
@@ -154,9 +155,9 @@ pub fn with_profile(upstream: Upstream, profile: Option<&str>) -> Result<Upstrea
 }
 
 pub(super) fn provider(key: &str, name: &str) -> Result<&'static Provider, ConfigError> {
-    Provider::named(name).ok_or_else(|| {
+    Provider::named(&name.trim().to_lowercase()).ok_or_else(|| {
         let names: Vec<_> = Provider::all().iter().map(|provider| provider.name.clone()).collect();
-        let meant = spelling::nearest(name, &names).map(|meant| format!("did you mean {meant}? ")).unwrap_or_default();
+        let meant = typo::nearest(name, &names).map(|meant| format!("did you mean {meant}? ")).unwrap_or_default();
         ConfigError::new(key, format!("there is no such profile; {meant}they are {}", names.join(", ")))
     })
 }

@@ -5,7 +5,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{ConfigError, UpstreamSettings, keys::keys};
-use crate::domain::{policy::ModelOverride, provider::LimitOverrides};
+use crate::{
+    domain::{policy::ModelOverride, provider::LimitOverrides},
+    util::typo::nearest,
+};
 
 /// Hermes has these sections too, so they may hold keys that we do not know. The empty name is the top level.
 const SHARED_SECTIONS: [&str; 5] = ["", "agent", "auxiliary", "auxiliary.vision", "vision"];
@@ -70,21 +73,6 @@ fn likely_place(key: &str, same_name: Option<&String>) -> Option<String> {
         Some(("vision", "provider" | "model")) => Some(format!("auxiliary.{key}")),
         _ => None,
     }
-}
-
-/// Returns the name in `known` that `name` is probably a typo of. A longer name allows more wrong letters.
-pub fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
-    let normalize = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let distance = |candidate: &str| strsim::osa_distance(&normalize(name), &normalize(candidate));
-    let max_distance = |candidate: &str| match candidate.len() {
-        0..=6 => 1,
-        7..=16 => 2,
-        _ => 3,
-    };
-    known
-        .iter()
-        .filter(|candidate| *candidate != name && distance(candidate) <= max_distance(candidate))
-        .min_by_key(|candidate| distance(candidate))
 }
 
 /// Returns the names that are valid directly inside `section`.

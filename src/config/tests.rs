@@ -100,6 +100,34 @@ fn addresses_and_upstreams_are_read_as_people_type_them() {
 }
 
 #[test]
+fn values_are_read_as_people_type_them() {
+    let typed = "vision: {max_edge_pixels: '700', replay_recent_images: '3', tile_dense: 'False', keep_originals: 2H}
+agent: {image_input_mode: TEXT}
+auxiliary: {vision: {provider: Auto, model: 'GLM-5'}}
+access: {token: '007'}
+models: {'Qwen*': {embed_target_bytes: 1.5 MiB, unsupported_formats: Omit}}
+upstreams: {a: {url: 'http://a', limits: {formats: [PNG], max_image_bytes: 5MB}}}";
+    let clean = "vision: {max_edge_pixels: 700, replay_recent_images: 3, tile_dense: false, keep_originals: 2h}
+agent: {image_input_mode: text}
+auxiliary: {vision: {provider: Auto, model: 'GLM-5'}}
+access: {token: '007'}
+models: {'Qwen*': {embed_target_bytes: 1572864, unsupported_formats: omit}}
+upstreams: {a: {url: 'http://a', limits: {formats: [png], max_image_bytes: 5000000}}}
+quotas: {memory_bytes: 64000}";
+    let Loaded { config, warnings, .. } = load(typed, &[("PIXGATE_QUOTAS_MEMORY_BYTES", "64kb")]).unwrap();
+    assert!(config == load(clean, &[]).unwrap().config && warnings.is_empty(), "{warnings:?}");
+    assert_eq!(config.access.token.unwrap(), "007");
+    assert_eq!(
+        load("{upstream: '8080', profile: VLLM}", &[]).unwrap().config.router().unwrap().default.unwrap().provider.name,
+        "vllm"
+    );
+    assert!(error_for("vision: {max_tiles: 1MB}").contains("expected a whole number"));
+    for size in ["lots", "-1MB", "1MB 2"] {
+        assert!(error_for(&format!("quotas: {{memory_bytes: {size}}}")).contains("such as 300kB"), "{size}");
+    }
+}
+
+#[test]
 fn a_reload_applies_what_it_can_and_lists_the_rest() {
     let changes = |running: &str, saved: &str| {
         let [running, saved] = [running, saved].map(|file| load(file, &[]).unwrap().config);

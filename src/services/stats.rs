@@ -34,10 +34,18 @@ pub struct Stats {
 struct State {
     /// The number of today since 1970, and what has been counted on it.
     day_number: u64,
-    today: DayStats,
-    /// The previous day, until its last counts have been saved.
-    yesterday: Option<DayStats>,
+    today: Period,
+    /// Earlier periods, until their last counts have been saved.
+    ended: Vec<Period>,
     is_save_due: bool,
+}
+
+/// The counts from one change of the date to the next. A date can come twice, as when a wrong clock is corrected, so
+/// each period has a number and a key of its own.
+#[derive(Clone, Default)]
+struct Period {
+    number: u64,
+    stats: DayStats,
 }
 
 impl Stats {
@@ -49,14 +57,17 @@ impl Stats {
     /// `time` is when the request started, in seconds since 1970. The count is saved in the background.
     pub fn count(&self, request: &CountedRequest<'_>, time: u64) {
         let mut state = lock(&self.state);
-        if time / DAY_SECONDS > state.day_number {
+        if time / DAY_SECONDS != state.day_number {
             let timestamp = humantime::format_rfc3339(SystemTime::UNIX_EPOCH + Duration::from_secs(time)).to_string();
-            let today = DayStats::new(timestamp.split('T').next().unwrap_or_default().to_owned());
-            let yesterday = mem::replace(&mut state.today, today);
-            state.yesterday = state.is_save_due.then_some(yesterday);
+            let stats = DayStats::new(timestamp.split('T').next().unwrap_or_default().to_owned());
+            let today = Period { number: state.today.number + 1, stats };
+            let ended = mem::replace(&mut state.today, today);
+            if state.is_save_due {
+                state.ended.push(ended);
+            }
             state.day_number = time / DAY_SECONDS;
         }
-        state.today.count(request);
+        state.today.stats.count(request);
 
         // A request that is cut by the end of the process is counted when no runtime is left.
         if !mem::replace(&mut state.is_save_due, true)
@@ -74,17 +85,17 @@ impl Stats {
     /// Writes what has been counted since the last save. The store logs its own failures.
     pub async fn save(&self) {
         let _saving = self.saving.lock().await;
-        let mut days = Vec::new();
+        let mut periods = Vec::new();
         {
             let mut state = lock(&self.state);
             if mem::take(&mut state.is_save_due) {
-                days.extend(state.yesterday.take());
-                days.push(state.today.clone());
+                periods.append(&mut state.ended);
+                periods.push(state.today.clone());
             }
         }
-        for day in days {
-            let key = Namespace::Stats.key(Digest::of_parts(&[&self.process.to_le_bytes(), day.day.as_bytes()]));
-            let _ = self.store.set(key, serde_json::to_vec(&day).ok().map(Into::into)).await;
+        for Period { number, stats } in periods {
+            let key = Namespace::Stats.key(Digest::of_parts(&[&self.process.to_le_bytes(), &number.to_le_bytes()]));
+            let _ = self.store.set(key, serde_json::to_vec(&stats).ok().map(Into::into)).await;
         }
     }
 }
@@ -93,4 +104,29 @@ impl Stats {
 pub async fn stored_days(store: &Store) -> io::Result<Vec<DayStats>> {
     let values = store.list(Namespace::Stats).await?;
     Ok(values.iter().filter_map(|(_, value)| serde_json::from_slice(value).ok()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::services::store::{Location, Quotas, Retention};
+
+    #[tokio::test]
+    async fn counts_return_to_today_when_a_wrong_clock_is_corrected_and_none_is_lost() {
+        let retention = Retention { quotas: Quotas::default(), keep_originals: Duration::ZERO };
+        let store = Store::new(&Location::Memory, retention).unwrap();
+        let stats = Stats::new(store.clone()).unwrap();
+        for day in [1, 1, 9, 1] {
+            stats.count(
+                &CountedRequest { provider: None, model: "m", has_failed: false, report: None },
+                day * DAY_SECONDS,
+            );
+        }
+        stats.save().await;
+        let requests = |day: &DayStats| serde_json::to_value(day).unwrap()["models"][0]["requests"].to_string();
+        let mut days: Vec<_> =
+            stored_days(&store).await.unwrap().iter().map(|day| format!("{} {}", day.day, requests(day))).collect();
+        days.sort();
+        assert_eq!(days, ["1970-01-02 1", "1970-01-02 2", "1970-01-10 1"]);
+    }
 }

@@ -5,4 +5,5 @@ pub mod log_once;
 pub mod paths;
 pub mod sync;
 pub mod text;
+pub mod typo;
 pub mod yaml;

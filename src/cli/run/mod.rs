@@ -23,6 +23,7 @@ use std::{
 use anyhow::{Context as _, anyhow, bail};
 use tracing::info;
 
+pub use self::agents::is_agent;
 use self::{
     context::{Context, McpServer},
     plan::Plan,
@@ -127,7 +128,8 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
 
     let inspector = format!("http://{address}{}/_pixgate/", access.path_prefix());
     let proxy = setup::proxy(&config, Routing { router: routes.into_router(), access }, address)?;
-    tokio::spawn(Reloader { proxy: proxy.clone(), config, sources, can_reroute: false }.watch(Arc::default()));
+    let (problem, reload_problem) = tokio::sync::watch::channel(None);
+    tokio::spawn(Reloader { proxy: proxy.clone(), config, sources, can_reroute: false, problem }.watch(Arc::default()));
     tokio::spawn(proxy.clone().serve(listener, pending()));
     print_notice(format_args!("the inspector is at {inspector}"));
     info!("listening on http://{address} for {name:?}");
@@ -136,6 +138,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     proxy.admin().save_stats().await;
     let log = log_path.map(|path| format!("; log: {}", path.display())).unwrap_or_default();
     let totals = proxy.admin().totals();
+    reload_problem.borrow().iter().for_each(print_notice);
     totals.last_withheld.iter().for_each(print_notice);
     print_notice(summary(&totals) + &log);
     Ok(code.into())

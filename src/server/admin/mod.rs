@@ -148,6 +148,11 @@ pub fn answer_browser(head: &Parts, is_admitted: bool) -> Option<Response<Body>>
     if head.uri.path() == "/favicon.ico" && accepts("image/") {
         return Some(plain(StatusCode::NO_CONTENT, ""));
     }
+    if head.uri.path() == "/" && head.method == http::Method::GET && accepts("text/html") {
+        let mut response = plain(StatusCode::FOUND, "");
+        response.headers_mut().insert(header::LOCATION, HeaderValue::from_static("/_pixgate/"));
+        return Some(response);
+    }
     if !is_admitted && page(head.uri.path()).is_some() && accepts("text/html") {
         let mut response = content("text/html; charset=utf-8", include_str!("page/no-access.html"));
         *response.status_mut() = StatusCode::FORBIDDEN;

@@ -16,6 +16,7 @@ use crate::{
 #[derive(Debug)]
 pub enum ProxyError {
     NoUpstream,
+    MisspelledUpstream { meant: String },
     AzureKey,
     VertexRequest,
     ForeignKey { issuer: &'static str, owner: &'static Provider },
@@ -40,7 +41,9 @@ impl ProxyError {
     /// Returns the status and the `error.code`. A permanent error is 400, because agents retry 413 and 500 without end.
     fn status_and_code(&self) -> (StatusCode, &'static str) {
         match self {
-            Self::NoUpstream | Self::AzureKey | Self::VertexRequest => (StatusCode::BAD_REQUEST, "pixgate_no_upstream"),
+            Self::NoUpstream | Self::MisspelledUpstream { .. } | Self::AzureKey | Self::VertexRequest => {
+                (StatusCode::BAD_REQUEST, "pixgate_no_upstream")
+            }
             Self::ForeignKey { .. } | Self::UnknownKey { .. } => (StatusCode::BAD_REQUEST, "pixgate_wrong_key"),
             Self::UnknownWorkspace(_) => (StatusCode::BAD_GATEWAY, "pixgate_unknown_workspace"),
             // Codex refreshes its login after a 401.
@@ -86,6 +89,7 @@ impl fmt::Display for ProxyError {
                 "the request's key does not show which provider it is for, so it was sent nowhere. Start pixgate with \
                  --upstream URL, or put the provider in the base URL as /NAME/, as in /openai/v1, /deepseek/v1 or /ollama/v1",
             ),
+            Self::MisspelledUpstream { meant } => write!(f, "the path names no upstream, so the request was sent nowhere; did you mean /{meant}/?"),
             Self::AzureKey => f.write_str(
                 "the api-key header is Azure's, and is never sent to OpenAI. Start pixgate with --upstream and your Azure \
                  endpoint, or name that under upstreams and use /NAME/",

@@ -1,7 +1,7 @@
 //! Picks the upstream for a request. If the upstream is in doubt, the request is refused, so that no key goes to the
 //! wrong host.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use http::HeaderMap;
 
@@ -10,10 +10,16 @@ use super::{
     error::ProxyError,
     keys::{Key, KeyRule},
 };
-use crate::domain::provider::{Provider, Upstream};
+use crate::{
+    domain::provider::{Provider, Upstream},
+    util::typo,
+};
 
 /// Codex has some features only under a base URL that ends like this, whichever its login.
 pub const CODEX_PATH: &str = "/backend-api/codex";
+
+/// Only a first segment of such a length is compared with the names. That spares most requests, which start with `/v1/`.
+const NAME_LENGTHS: RangeInclusive<usize> = 3..=64;
 
 #[derive(Default)]
 pub struct Router {
@@ -52,6 +58,12 @@ impl Router {
             // Vertex's express keys start with `AQ.`, as the Gemini API's do (NousResearch/hermes-agent#114335).
             (None, None) if is_for_vertex(path) => return Err(ProxyError::VertexRequest),
             (None, None) => {
+                // The key must not pick a provider if the user has tried to name another.
+                if NAME_LENGTHS.contains(&first.len())
+                    && let Some(meant) = typo::nearest(first, self.named.keys())
+                {
+                    return Err(ProxyError::MisspelledUpstream { meant: meant.clone() });
+                }
                 let upstream = self.by_credential(headers, query).ok_or(ProxyError::NoUpstream)?;
                 if let Some(resource) = path.strip_prefix(CODEX_PATH).filter(|_| upstream.name == "openai") {
                     rest = format!("/v1{resource}").into();
@@ -133,6 +145,17 @@ mod tests {
         for path in ["/v1/publishers/google/models/m", "/v1/projects/p/locations/l", "/v1beta1/interactions"] {
             assert_eq!(route(path, &key, None), None, "{path}");
             assert_eq!(route(&format!("/gemini{path}"), &[("authorization", "Bearer ya29.1")], None), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_providers_own_paths_are_not_taken_for_misspelled_names() {
+        let key = [("x-api-key", "sk-ant-1")];
+        assert_eq!(route("/deepsek/v1/messages", &key, None), None);
+        for path in
+            ["/api/hello", "/chat/completions", "/models", "/upload/v1beta/files", "/backend-api/codex", "/props"]
+        {
+            assert_eq!(route(path, &key, None).unwrap(), format!("anthropic {path}"));
         }
     }
 

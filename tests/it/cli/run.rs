@@ -109,7 +109,7 @@ async fn the_summary_and_the_log_tell_how_to_get_an_image_that_the_agent_withhel
     let home = Home::new(json!({}));
     let run = Run::start(&home, &["--upstream", &provider.url, "--", SH, "-c", AGENT]).await;
     let words = r#"ERROR: Cannot read "a.png" (this model does not support image input). Inform the user."#;
-    let body = Bytes::from(wire::ask(Chat, "blind", [words]).1.to_string());
+    let body = Bytes::from(wire::request(Chat, "blind", &[wire::user(Chat, [words])]).1.to_string());
     for _ in 0..2 {
         assert_eq!(post(&format!("{}/chat/completions", run.first_line), "", body.clone()).await, 200);
     }
@@ -231,9 +231,21 @@ async fn a_known_agents_files_are_private_and_last_only_for_the_run() {
     assert!(!extension.exists());
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_config_that_was_broken_during_the_run_is_reported_at_its_end() {
+    let home = Home::new(json!({}));
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    home.configure(json!({"vision": {"max_tile": 1}}));
+    let log = home.path().join(".local/state/pixgate/run.log");
+    crate::support::wait_until(|| fs::read_to_string(&log).unwrap().contains("not reloaded")).await;
+    assert!(run.finish().await.1.contains("did you mean max_tiles?"));
+}
+
 #[tokio::test]
 async fn what_cannot_run_is_named() {
     let home = Home::new(json!({"store": "memory"}));
+    assert!(home.complaint(&["claude", "--print"]).await.contains("pixgate run -- claude"));
     let output = home.run(&["run", "--", "no-such-agent"]).await;
     assert_eq!(output.status.code(), Some(127));
     assert!(String::from_utf8_lossy(&output.stderr).contains("no-such-agent"));

@@ -219,3 +219,12 @@ async fn the_cut_moves_only_when_a_conversation_drops_more() {
         overview["requests"].as_array().unwrap().iter().rev().map(|line| line["images"]["cut_moved"] == true).collect();
     assert_eq!(moved, [false, true, false, false, true]);
 }
+
+#[tokio::test]
+async fn a_browser_at_the_root_is_sent_to_the_inspector_and_a_misspelled_name_gets_a_hint() {
+    let pixgate = crate::support::Home::new(json!({})).serve().await;
+    let answer = pixgate.send("/", &[("accept", "text/html,*/*")], None).await;
+    assert_eq!((answer.status, &answer.headers["location"]), (302, &"/_pixgate/".parse().unwrap()));
+    assert_eq!(pixgate.get("/").await.status, 400);
+    assert!(pixgate.get("/deepsek/v1/models").await.text().contains("did you mean /deepseek/?"));
+}

@@ -25,6 +25,10 @@ pub fn plan(program: &OsStr, context: &Context, routes: Routes) -> anyhow::Resul
     Ok(plan)
 }
 
+pub fn is_agent(name: &str) -> bool {
+    planner(name).is_some()
+}
+
 fn planner(name: &str) -> Option<fn(&Context, &mut Plan) -> anyhow::Result<()>> {
     Some(match name {
         "claude" => claude::plan,
