@@ -75,6 +75,14 @@ impl Plan {
         model.as_deref()
     }
 
+    /// Like [`Self::usual_model`], for an agent whose model decides which provider it calls. After `--upstream` it fails
+    /// without a model, since the requests would go elsewhere.
+    pub fn selecting_model(&mut self, flag: &str) -> anyhow::Result<Option<&'static str>> {
+        let model = self.usual_model(flag);
+        anyhow::ensure!(model.is_some() || !self.routes.has_flag(), "name one of the upstream's models with {flag}");
+        Ok(model)
+    }
+
     /// Adds a notice if `--mcp` was given, for an agent that cannot register an MCP server for one run.
     pub fn decline_mcp(&mut self, context: &Context, hint: &str) {
         if context.mcp.is_some() {

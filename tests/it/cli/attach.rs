@@ -249,8 +249,8 @@ mod paste {
 
 #[tokio::test]
 async fn save_writes_the_original_of_a_token_or_a_handle_and_replaces_nothing_unasked() {
-    let provider = Provider::start().await;
-    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let (provider, describer) = (Provider::start().await, Provider::describer().await);
+    let pixgate = Pixgate::start(&provider, json!({"auxiliary": describer.as_auxiliary()})).await;
     let home = &pixgate.home;
     let saved = || fs::read(home.path().join("saved")).unwrap();
     home.stdout(&["save", &attach(home, &svg()).await, "saved"]).await;

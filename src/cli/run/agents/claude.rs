@@ -125,7 +125,16 @@ fn managed_settings<'a>(context: &'a Context) -> impl Iterator<Item = Value> + '
 fn has_server_policy(context: &Context) -> bool {
     let settings = context.json(own_folder(context).join("remote-settings.json"));
     let limits = context.json(own_folder(context).join("policy-limits.json"));
-    members(&settings).next().is_some() || members(&limits["restrictions"]).any(|(_, limit)| limit["allowed"] == false)
+    // By public reports, most accounts have limits on Anthropic's own services, such as Remote Control. Those services
+    // are off behind another provider anyway.
+    let restricts_session = |(name, limit): (&str, &Value)| match limit["allowed"].as_bool() {
+        Some(true) => name.starts_with("enforce_"),
+        Some(false) => name == "allow_web_fetch" || name.starts_with("allow_mcp"),
+        None => false,
+    };
+    members(&settings).next().is_some()
+        || members(&limits["restrictions"]).any(restricts_session)
+        || !limits["compliance_taints"][0].is_null()
 }
 
 fn own_folder(context: &Context) -> PathBuf {

@@ -25,8 +25,10 @@ pub fn plan(context: &Context, plan: &mut Plan) -> anyhow::Result<()> {
                 plan.notices.push(set_by_project(variable, file));
                 None
             }
-            // Each way to sign in has a host of its own, and only a gateway can stand in for both.
-            (None, None) if plan.routes.chosen().is_some() => provider.and_then(|name| plan.routes.provider(name)),
+            // Each way to sign in has a host of its own, and only a gateway or a cloud can stand in for both.
+            (None, None) if plan.routes.chosen().is_some_and(|chosen| chosen.url.is_some()) => {
+                provider.and_then(|name| plan.routes.provider(name))
+            }
             (None, None) => provider.and_then(|name| plan.routes.sole_provider(name)),
         };
         if let Some(url) = url {

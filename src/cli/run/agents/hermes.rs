@@ -40,6 +40,10 @@ pub fn plan(context: &Context, plan: &mut Plan) -> anyhow::Result<()> {
         plan.routes.require_dialect("Hermes", Dialect::Chat)?;
         let route = plan.routes.keyed()?;
         layer = json!({ "providers": { OURS: { "base_url": route.url + "/v1", "api_key": route.key } } });
+        // Without any provider in its config, Hermes starts its first-run questions.
+        if config["model"]["provider"].as_str().is_none_or(str::is_empty) {
+            layer["model"] = json!({ "provider": OURS });
+        }
     } else if let Err(cause) = set_base_url(context, &home, provider, &config["model"], plan) {
         return plan.go_direct("Hermes", &cause);
     }

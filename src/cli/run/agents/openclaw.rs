@@ -70,7 +70,7 @@ fn add_chosen_provider(context: &Context, config: &mut Value, plan: &mut Plan) -
     let selected = flag.or(default["primary"].as_str()).or(default.as_str());
     let mut model = selected.and_then(|model| model.strip_prefix(id)?.strip_prefix('/')).map(str::to_owned);
     if model.is_none() && flag.is_none() {
-        model = plan.usual_model(&format!("--model {id}/NAME")).map(str::to_owned);
+        model = plan.selecting_model(&format!("--model {id}/NAME"))?.map(str::to_owned);
         let primary = model.as_ref().map(|model| json!({ "primary": format!("{id}/{model}") }));
         overlay(
             config,

@@ -1,7 +1,7 @@
 //! pi reads no base URL from the environment, so we load an extension (`pi.js`) that changes its models' URLs for this
 //! run.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ pub fn plan(context: &Context, plan: &mut Plan) -> anyhow::Result<()> {
         }
     }
 
-    let (mut args, provider) = select_chosen_provider(context, &models["providers"], plan)?;
+    let (mut args, provider) = select_chosen_provider(context, &folder, &models["providers"], plan)?;
     let settings = json!({ "routes": routes, "provider": provider, "server": context.mcp.as_ref().map(mcp_server) });
     let extension = EXTENSION.replacen(r#""SETTINGS""#, &quote(&settings.to_string()), 1);
     args.extend(["--extension".to_owned(), plan.add_file(context, "pixgate.js", extension)]);
@@ -60,7 +60,12 @@ pub fn plan(context: &Context, plan: &mut Plan) -> anyhow::Result<()> {
 
 /// Returns the flags that select the chosen provider, and its definition if pi has none. A provider that the command
 /// line names stays selected.
-fn select_chosen_provider(context: &Context, own: &Value, plan: &mut Plan) -> anyhow::Result<(Vec<String>, Value)> {
+fn select_chosen_provider(
+    context: &Context,
+    folder: &Path,
+    own: &Value,
+    plan: &mut Plan,
+) -> anyhow::Result<(Vec<String>, Value)> {
     let Some(chosen) = plan.routes.chosen().filter(|chosen| chosen.url.is_some()) else {
         return Ok(Default::default());
     };
@@ -71,9 +76,12 @@ fn select_chosen_provider(context: &Context, own: &Value, plan: &mut Plan) -> an
     if !context.flags(&["--provider"]).is_empty() || (has_prefix && chosen.name != "openrouter") {
         return Ok(Default::default());
     }
-    let Some(model) = named.or_else(|| plan.usual_model("--model")) else { return Ok(Default::default()) };
+    let pis_name = PROVIDERS.iter().find(|(_, _, ours, _)| *ours == chosen.name).map(|(_, name, ..)| *name);
+    let is_default = context.json(folder.join("settings.json"))["defaultProvider"] == pis_name.unwrap_or(&chosen.name);
+    let model = if named.is_some() || is_default { named } else { plan.selecting_model("--model")? };
+    let Some(model) = model else { return Ok(Default::default()) };
     let flags = |provider: &str| ["--provider", provider, "--model", model].map(str::to_owned).to_vec();
-    if let Some((_, name, ..)) = PROVIDERS.iter().find(|(_, _, ours, _)| *ours == chosen.name) {
+    if let Some(name) = pis_name {
         return Ok((flags(name), Value::Null));
     }
 

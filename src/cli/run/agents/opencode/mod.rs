@@ -64,7 +64,9 @@ impl Program {
         let mut content = self.var(context, "CONFIG_CONTENT").map(parse_json).unwrap_or_default();
         let mut selected = self.selected_models(context, &config);
         let chosen = self.chosen_id(plan)?;
-        if let Some(model) = chosen.and_then(|id| model_for(id, context, &config, plan)) {
+        if let Some(id) = chosen
+            && let Some(model) = model_for(id, context, &config, &selected, plan)?
+        {
             overlay(&mut content, json!({ "model": model }));
             selected.push(model);
         }
@@ -175,13 +177,22 @@ impl Program {
     }
 }
 
-/// Returns the model that selects the provider `id`, unless the user has selected a model.
-fn model_for(id: &str, context: &Context, config: &Value, plan: &mut Plan) -> Option<String> {
-    let is_configured = config["model"].as_str().is_some_and(|model| model.split('/').next() == Some(id));
-    if is_configured || !context.flags(MODEL_FLAGS).is_empty() {
-        return None;
+/// Returns a model that selects the provider `id`, unless a flag names a model or the config's is that provider's.
+fn model_for(
+    id: &str,
+    context: &Context,
+    config: &Value,
+    selected: &[String],
+    plan: &mut Plan,
+) -> anyhow::Result<Option<String>> {
+    let is_its = |model: &str| model.split('/').next() == Some(id);
+    if config["model"].as_str().is_some_and(is_its) || !context.flags(MODEL_FLAGS).is_empty() {
+        return Ok(None);
     }
-    plan.usual_model(&format!("--model {id}/NAME")).map(|model| format!("{id}/{model}"))
+    if let Some(model) = selected.iter().find(|model| is_its(model) && config["small_model"] != **model) {
+        return Ok(Some(model.clone()));
+    }
+    Ok(plan.selecting_model(&format!("--model {id}/NAME"))?.map(|model| format!("{id}/{model}")))
 }
 
 /// Returns the URL for the chosen provider, and adds a key to `content` if the program has none for it.

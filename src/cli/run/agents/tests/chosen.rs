@@ -32,9 +32,9 @@ fn every_provider_gets_its_own_key_from_each_agent_whose_dialect_it_serves() {
             ("codex".to_owned(), Dialect::Responses),
             ("gemini".to_owned(), Dialect::Gemini),
             ("hermes".to_owned(), Dialect::Chat),
-            ("kilo".to_owned(), Dialect::Chat),
+            ("kilo --model any/m".to_owned(), Dialect::Chat),
             (format!("openclaw agent --model {name}/m"), Dialect::Chat),
-            ("opencode".to_owned(), Dialect::Chat),
+            ("opencode --model any/m".to_owned(), Dialect::Chat),
             ("pi --model m".to_owned(), Dialect::Chat),
             ("python".to_owned(), Dialect::Chat),
             ("qwen".to_owned(), Dialect::Chat),
@@ -127,4 +127,26 @@ fn qwen_is_told_which_url_leads_to_dashscope() {
     let plan = User { env: &[("DASHSCOPE_API_KEY", "k")], upstream: Some("dashscope"), ..User::default() }.runs("qwen");
     assert_eq!(plan.env["DASHSCOPE_PROXY_BASE_URL"], plan.env["OPENAI_BASE_URL"]);
     assert!(!deepseek_user().runs("qwen").env.contains_key("DASHSCOPE_PROXY_BASE_URL"));
+}
+
+#[test]
+fn an_agent_whose_model_would_lead_to_another_provider_is_not_started() {
+    for agent in ["opencode", "pi", "openclaw"] {
+        assert!(User { upstream: Some("ollama"), ..User::default() }.is_refused(agent).contains("--model"), "{agent}");
+    }
+    let recent = r#"{"recent": [{"providerID": "deepseek", "modelID": "mine"}]}"#;
+    let files = [
+        (".local/state/opencode/model.json", recent),
+        (".pi/agent/settings.json", r#"{"defaultProvider": "deepseek"}"#),
+    ];
+    let user = User { files: &files, ..deepseek_user() };
+    assert_eq!(opencode_content(&user.runs("opencode"))["model"], "deepseek/mine");
+    assert_eq!(user.runs("pi").args[0], "--extension");
+}
+
+#[test]
+fn a_cloud_stands_in_for_gemini_clis_provider() {
+    let vertex = "https://aiplatform.googleapis.com";
+    let plan = User { upstream: Some(vertex), ..User::default() }.runs("gemini");
+    assert_eq!(destination_of_variable(plan, "GOOGLE_GEMINI_BASE_URL").unwrap(), vertex);
 }

@@ -223,7 +223,11 @@ fn claude_is_not_sent_where_its_organisations_rules_would_not_apply() {
             assert!(user.is_refused("claude").contains("your organisation"));
         }
     }
-    User { files: &[(".claude/remote-settings.json", "{}")], ..deepseek_user() }.runs("claude");
+    let off = json!({"allowed": false});
+    let usual =
+        json!({"restrictions": {"allow_remote_control": off, "enforce_web_search_mcp_isolation": off}}).to_string();
+    let files = [(".claude/remote-settings.json", "{}"), (".claude/policy-limits.json", &usual)];
+    assert_eq!(User { files: &files, ..deepseek_user() }.runs("claude").env["ANTHROPIC_AUTH_TOKEN"], STAND_IN);
 
     let pinned =
         [("/etc/claude-code/managed-settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://ours.test"}}"#)];
