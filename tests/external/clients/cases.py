@@ -243,7 +243,8 @@ CASES = {
     "hermes-served": Case(
         HERMES,
         {"OPENAI_API_KEY": KEY},
-        hermes_config(provider="openai-api", base_url=f"{PROXY}/openai/v1", supports_vision=True) | standing_in_for("openai", "/v1"),
+        hermes_config(provider="openai-api", base_url=f"{PROXY}/openai/v1", supports_vision=True)
+        | standing_in_for("openai", "/v1"),
         served=True,
     ),
 }
