@@ -68,7 +68,7 @@ impl Config {
 fn check_server(server: &Server<'_>, warnings: &mut Vec<String>) -> Result<(), ConfigError> {
     let Server { section, provider, .. } = server;
     if server.upstream()?.is_none() {
-        if *provider != "auto" {
+        if !provider.eq_ignore_ascii_case("auto") {
             warnings.push(format!("{section}.provider: {provider} is a provider of Hermes, and counts as auto"));
         }
     } else if let (None, Some(name)) = (server.key(), server.key_variables().first()) {
