@@ -5,7 +5,7 @@
 //! The last two may be missing. The table is searched as text, so it needs no parsing at start-up and no index in
 //! memory.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::BTreeSet, iter, sync::LazyLock};
 
 use bytes::Bytes;
 use memchr::memmem;
@@ -30,6 +30,33 @@ static SUFFIXES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
 
 /// Matches the region and vendor that Bedrock puts before a name, as in `us.anthropic.`.
 static VENDOR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^([a-z-]+\.)+([a-z])").expect("the pattern is valid"));
+
+/// How the names of each maker's models start, and the maker's own ids in the table.
+const MAKERS: &[(&[&str], &[&str])] = &[
+    (&["gpt-", "o1", "o3", "o4"], &["openai"]),
+    (&["claude-"], &["anthropic"]),
+    (&["gemini-", "gemma"], &["google"]),
+    (&["deepseek-"], &["deepseek"]),
+    (&["qwen", "qwq"], &["alibaba", "alibaba-cn"]),
+    (&["glm-"], &["zai", "zhipuai"]),
+    (&["kimi-"], &["moonshotai", "moonshotai-cn"]),
+    (&["minimax-"], &["minimax", "minimax-cn"]),
+    (&["mistral-", "ministral-", "magistral-", "codestral", "devstral", "open-mi"], &["mistral"]),
+    (&["grok-"], &["xai"]),
+    (&["command-", "c4ai-"], &["cohere"]),
+    (&["mimo-"], &["xiaomi"]),
+    (&["nemotron-", "nvidia-nemotron-"], &["nvidia"]),
+    (&["step-"], &["stepfun", "stepfun-ai"]),
+    (&["sonar"], &["perplexity"]),
+    (&["nova-"], &["amazon-bedrock"]),
+    (&["jamba-"], &["ai21"]),
+    (&["mercury"], &["inception"]),
+    (&["solar-"], &["upstage"]),
+    (&["longcat-"], &["longcat"]),
+];
+
+/// Here a request names a deployment, which its owner may have called anything.
+const NAMES_DEPLOYMENTS: &str = "azure";
 
 pub struct Catalogue(Bytes);
 
@@ -92,18 +119,21 @@ impl Catalogue {
         memchr::memchr_iter(b'\n', &self.0).count().saturating_sub(1)
     }
 
+    /// An image that is sent by mistake gets a refusal, from which we learn. One that is withheld by mistake goes
+    /// unnoticed. So a model is text-only only on the word of this provider or of the model's maker.
     pub fn sees(&self, provider: &str, model: &str) -> Option<bool> {
-        let rows = self.rows(model);
-        if rows.is_empty() {
-            return None;
-        }
-        if let Some(own) = rows.iter().find(|row| row.provider == provider) {
-            return Some(own.sees);
-        }
-        // An image that is sent by mistake gets a refusal, from which we learn. One that is withheld by mistake goes
-        // unnoticed. So a model is text-only only if more than two thirds of its providers say so.
-        let with_vision = rows.iter().filter(|row| row.sees).count();
-        Some(with_vision * 3 >= rows.len())
+        let sees = names(model).find_map(|name| {
+            let rows = self.rows_named(&name);
+            let word_of = |providers: &[&str]| {
+                rows.iter().filter(|row| providers.contains(&row.provider)).map(|row| row.sees).max()
+            };
+            let maker = MAKERS.iter().find(|(starts, _)| starts.iter().any(|start| name.starts_with(start)));
+            let with_vision = rows.iter().filter(|row| row.sees).count();
+            word_of(&[provider])
+                .or_else(|| word_of(maker?.1))
+                .or((with_vision > 0 && with_vision * 3 >= rows.len()).then_some(true))
+        });
+        sees.filter(|&sees| sees || provider != NAMES_DEPLOYMENTS)
     }
 
     /// Returns the provider's own price for the model, or else the highest price that any provider asks.
@@ -128,17 +158,7 @@ impl Catalogue {
 
     /// Returns the rows for `model`, with as few suffixes removed from its name as possible.
     fn rows(&self, model: &str) -> Vec<Row<'_>> {
-        let mut name = normalize_name(model);
-        let mut rows = self.rows_named(&name);
-        for suffix in SUFFIXES.iter() {
-            if rows.is_empty()
-                && let Some(found) = suffix.find(&name)
-            {
-                name.truncate(found.start());
-                rows = self.rows_named(&name);
-            }
-        }
-        rows
+        names(model).map(|name| self.rows_named(&name)).find(|rows| !rows.is_empty()).unwrap_or_default()
     }
 
     fn rows_named(&self, name: &str) -> Vec<Row<'_>> {
@@ -156,6 +176,19 @@ impl Catalogue {
         };
         memmem::find_iter(&self.0, &key).filter_map(row).collect()
     }
+}
+
+/// Yields the model's normalized name, and then what is left of it as each suffix is removed.
+fn names(model: &str) -> impl Iterator<Item = String> {
+    let name = normalize_name(model);
+    let shorter = SUFFIXES.iter().scan(name.clone(), |name, suffix| {
+        let start = suffix.find(name).map(|found| found.start());
+        Some(start.map(|start| {
+            name.truncate(start);
+            name.clone()
+        }))
+    });
+    iter::once(name).chain(shorter.flatten())
 }
 
 /// Removes the vendor and lowers the case. Dots become dashes, since providers write both `4.5` and `4-5`.
@@ -179,7 +212,8 @@ mod tests {
             ("us.anthropic.claude-sonnet-4-5-20990101-v9:0", Some(true)),
             ("claude-sonnet-4.5[1m]", Some(true)),
             ("gpt-3.5-turbo-0199", Some(false)),
-            ("openai/gpt-oss-120b:nitro", Some(false)),
+            ("deepseek/deepseek-v4-pro:nitro", Some(false)),
+            ("gpt-5.1-2025-11-13", Some(true)),
             ("never-heard-of", None),
             ("", None),
         ] {
@@ -188,12 +222,25 @@ mod tests {
     }
 
     #[test]
-    fn a_providers_own_row_overrides_the_majority() {
-        let offer = |input| json!({"models": {"v/M.1": {"modalities": {"input": [input]}, "cost": {"input": 2}}}});
-        let source = json!({"a": offer("text"), "b": offer("text"), "c": offer("text"), "d": offer("image")});
+    fn only_the_provider_or_the_maker_makes_a_model_text_only() {
+        let offer = |id: &str, input| json!({"models": {id: {"modalities": {"input": [input]}, "cost": {"input": 2}}}});
+        let source = json!({
+            "reseller": offer("v/GLM-1.5", "text"),
+            "openai": offer("gpt-0", "text"),
+            "azure": offer("gpt-0", "text"),
+            "gateway": offer("gpt-0", "image"),
+        });
         let catalogue = Catalogue::generate(source.to_string().into()).unwrap();
-        assert_eq!((catalogue.sees("d", "m.1"), catalogue.sees("other", "m.1")), (Some(true), Some(false)));
-        assert_eq!((catalogue.models(), catalogue.price("d", "m.1")), (4, Some(2.0)));
+        for (provider, model, sees) in [
+            ("reseller", "glm-1.5", Some(false)),
+            ("generic", "glm-1.5", None),
+            ("generic", "gpt-0", Some(false)),
+            ("gateway", "gpt-0", Some(true)),
+            ("azure", "gpt-0", None),
+        ] {
+            assert_eq!(catalogue.sees(provider, model), sees, "{model} at {provider}");
+        }
+        assert_eq!((catalogue.models(), catalogue.price("reseller", "glm-1.5")), (4, Some(2.0)));
         assert!(Catalogue::generate(b"{}".into()).is_none());
     }
 

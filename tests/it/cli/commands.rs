@@ -129,13 +129,13 @@ async fn models_shows_a_verdict_with_its_source_and_forgets_lessons() {
     assert!(models(&["gpt-4o"]).await.contains("sees images (from the models.dev catalogue)"));
 
     provider.route("/api.json", || {
-        Reply::json(200, &json!({"p": {"models": {"new": {"modalities": {"input": ["text"]}}}}}))
+        Reply::json(200, &json!({"openai": {"models": {"gpt-new": {"modalities": {"input": ["text"]}}}}}))
     });
     assert_eq!(
         models(&["refresh", "--from", &format!("{}/api.json", provider.url)]).await,
         "The catalogue has 1 entries.\n"
     );
-    assert!(models(&["new"]).await.contains("text-only (from the models.dev catalogue)"));
+    assert!(models(&["gpt-new"]).await.contains("text-only (from the models.dev catalogue)"));
 }
 
 /// Answers as a model would that reads only the images in turns for which `looks` holds.

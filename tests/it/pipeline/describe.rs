@@ -261,11 +261,15 @@ async fn the_catalogue_decides_next_and_unknown_models_get_pixels() {
 }
 
 #[tokio::test]
-async fn gpt_4_sees_on_azure_only() {
+async fn the_name_of_an_azure_deployment_proves_nothing() {
     let provider = Provider::start().await;
     for (profile, pixels) in [("azure", 1), ("openai", 0)] {
         let pixgate = Pixgate::start(&provider, json!({"profile": profile})).await;
-        assert_eq!(pixgate.forward(&provider, &ask(Chat, "gpt-4", [png(1)])).await.images().len(), pixels, "{profile}");
+        assert_eq!(
+            pixgate.forward(&provider, &ask(Chat, "o3-mini", [png(1)])).await.images().len(),
+            pixels,
+            "{profile}"
+        );
     }
 }
 
