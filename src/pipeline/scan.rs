@@ -104,11 +104,12 @@ pub async fn scan<'a>(
     let screenshot_tools = ScreenshotTools::new(&model_settings.vision.keep_dimensions);
     let coordinates =
         found.calls.judge_slots(slots.iter().map(|(slot, ..)| slot), &context.recent_calls, |slot, calls| {
-            screenshot_tools.coordinates(calls, Coordinates::built_in(dialect, slot))
+            screenshot_tools.coordinates(calls, Coordinates::built_in(dialect, slot, calls))
         });
 
     let payloads = slots.iter().filter_map(|(.., payload)| payload.clone()).collect();
     let mut digests = services.digests.of_all(payloads).await?.into_iter();
+    let originator = context.credentials.headers.get("originator").and_then(|name| name.to_str().ok());
     let mut attachments = Vec::with_capacity(slots.len());
     for ((slot, kind, payload), coordinates) in slots.into_iter().zip(coordinates) {
         let id = match payload {
@@ -117,6 +118,7 @@ pub async fn scan<'a>(
         };
         let original = payload.map(|payload| Original { payload, digest: id });
         let in_current_turn = found.in_current_turn(slot.turn());
+        let coordinates = coordinates.or_as_asked(&slot, originator);
         attachments.push(Attachment { slot, kind, id, original, in_current_turn, coordinates });
     }
     Some(ScannedRequest { context, json, model, has_tools: found.has_tools, model_settings, attachments })

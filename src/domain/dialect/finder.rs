@@ -22,6 +22,8 @@ pub struct SlotFinder<'a> {
     pub model: Option<Cow<'a, str>>,
     /// Whether the request offers the model any tool.
     pub has_tools: bool,
+    /// Whether one of the tools is the provider's own for a computer or a browser.
+    pub(super) has_computer_tool: bool,
     pub calls: CallLog<'a>,
     dialect: Dialect,
     /// The turn of the model's latest output.
@@ -42,6 +44,7 @@ impl<'a> SlotFinder<'a> {
             slots: Vec::new(),
             model: root.get("model").and_then(Value::text),
             has_tools: root.items_of("tools").next().is_some(),
+            has_computer_tool: false,
             calls: CallLog::default(),
             last_output: None,
             last_user_turn: 0,
@@ -86,7 +89,8 @@ impl<'a> SlotFinder<'a> {
             question,
             tool: None,
             result: None,
-            computer_use: false,
+            // Such a conversation may open with a screenshot, on which the model makes its first click.
+            computer_use: role == Role::User && self.has_computer_tool,
             user_position: None,
             text_only: false,
             lacks_required_text: false,
@@ -101,7 +105,10 @@ impl<'a> SlotFinder<'a> {
         let is_computer_tool =
             |tool: &Value<'a>| ["computer_", "browser_"].iter().any(|kind| tool.text_of("type").starts_with(kind));
         let name = |tool: Value<'a>| tool.get("function").unwrap_or(tool).get("name").map(Value::raw);
-        self.computer_tools.extend(tools.filter(is_computer_tool).filter_map(name));
+        for tool in tools.filter(is_computer_tool) {
+            self.has_computer_tool = true;
+            self.computer_tools.extend(name(tool));
+        }
     }
 
     pub(super) fn record_call(&mut self, id: Option<Value<'a>>, name: Option<Value<'a>>, arguments: Option<Value<'a>>) {

@@ -57,6 +57,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         takes_url_safe_base64: true,
         lists_only_files_in_results: true,
         has_output: |reply| reply.items_of("candidates").any(|own| own.get("content").is_some_and(Value::has_content)),
+        clicks_on_grid: true,
         ..Quirks::NONE
     },
 };
@@ -85,15 +86,15 @@ fn find_slots<'a>(root: Value<'a>, finder: &mut SlotFinder<'a>) {
     }
     let Some(contents) = request.get("contents") else { return };
     finder.has_tools = request.items_of("tools").next().is_some();
-    let has_computer_tool =
+    finder.has_computer_tool =
         request.items_of("tools").any(|tool| tool.get_any(&["computerUse", "computer_use"]).is_some());
     // Gemini also accepts a single content without a list around it.
     for (turn, content) in contents.items().chain(contents.is_object().then_some(contents)).enumerate() {
-        find_in_content(turn, content, has_computer_tool, finder);
+        find_in_content(turn, content, finder);
     }
 }
 
-fn find_in_content<'a>(turn: usize, content: Value<'a>, has_computer_tool: bool, finder: &mut SlotFinder<'a>) {
+fn find_in_content<'a>(turn: usize, content: Value<'a>, finder: &mut SlotFinder<'a>) {
     let last_response = parts(content).filter(|element| function_response(element.value).is_some()).last();
     let role = match (&*content.text_of("role"), last_response) {
         ("model", _) => Role::Model,
@@ -112,7 +113,7 @@ fn find_in_content<'a>(turn: usize, content: Value<'a>, has_computer_tool: bool,
             // For models before Gemini 3, Gemini CLI puts a result's attachments in the parts that follow it.
             context.tool = response.get("name");
             context = finder.result_context(response.get("id"), context);
-            context.computer_use = has_computer_tool;
+            context.computer_use = finder.has_computer_tool;
             let nested = MessageContext {
                 user_position: last_response.map(|last| InsertionPoint::after(last.value)),
                 ..context

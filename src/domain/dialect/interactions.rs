@@ -48,6 +48,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     },
     quirks: Quirks {
         sdk_adds_version: true,
+        clicks_on_grid: true,
         opens_stream: |event| {
             matches!(&*event.text_of("event_type"), "interaction.created" | "interaction.status_update")
         },
@@ -58,15 +59,15 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
 /// `input` is a string, one part, a list of parts or a list of steps. All but the last are one message of the user.
 fn find_slots<'a>(root: Value<'a>, finder: &mut SlotFinder<'a>) {
     let Some(input) = root.get("input") else { return };
+    finder.has_computer_tool = root.items_of("tools").any(|tool| tool.text_of("type") == "computer_use");
     if input.items().any(|item| role_of_step(item).is_some()) {
-        return find_in_steps(root, input, finder);
+        return find_in_steps(input, finder);
     }
     let context = finder.start_turn(0, Role::User, Some(input.get("text").unwrap_or(input)));
     find_in_content(input, context, finder);
 }
 
-fn find_in_steps<'a>(root: Value<'a>, input: Value<'a>, finder: &mut SlotFinder<'a>) {
-    let has_computer_tool = root.items_of("tools").any(|tool| tool.text_of("type") == "computer_use");
+fn find_in_steps<'a>(input: Value<'a>, finder: &mut SlotFinder<'a>) {
     let steps: Vec<_> = input.items().collect();
     let ends = ends_of_result_runs(&steps, |step| role_of_step(step) == Some(Role::Tool));
     for (turn, (step, end)) in steps.into_iter().zip(ends).enumerate() {
@@ -84,7 +85,7 @@ fn find_in_steps<'a>(root: Value<'a>, input: Value<'a>, finder: &mut SlotFinder<
             "function_result" | "mcp_server_tool_result" => {
                 context.tool = step.get("name");
                 context = finder.result_context(step.get("call_id"), context);
-                context.computer_use = has_computer_tool;
+                context.computer_use = finder.has_computer_tool;
                 // A result that is an object is the tool's own data, whatever its members are called.
                 step.get("result").filter(|result| !result.is_object())
             }

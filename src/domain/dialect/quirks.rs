@@ -47,6 +47,8 @@ pub struct Quirks {
     pub opens_stream: fn(event: Value<'_>) -> bool,
     /// Whether a reply that has an error has output too.
     pub has_output: fn(reply: Value<'_>) -> bool,
+    /// Whether the provider's computer tool clicks on a grid of 1000 by 1000, and not on the screenshot's pixels.
+    pub clicks_on_grid: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,5 +83,6 @@ impl Quirks {
         lists_only_files_in_results: false,
         opens_stream: |_| false,
         has_output: |_| false,
+        clicks_on_grid: false,
     };
 }

@@ -71,6 +71,8 @@ fn route(path: &str) -> Option<Route<'_>> {
 }
 
 fn find_slots<'a>(root: Value<'a>, finder: &mut SlotFinder<'a>) {
+    let is_computer_tool = |tool: Value<'_>| matches!(&*tool.text_of("type"), "computer" | "computer_use_preview");
+    finder.has_computer_tool = root.items_of("tools").any(is_computer_tool);
     let variables = root.get("prompt").and_then(|prompt| prompt.get("variables"));
     for (_, variable) in variables.into_iter().flat_map(Value::members) {
         let context = finder.start_turn(0, Role::System, None);

@@ -112,7 +112,12 @@ impl<'a> Slot<'a> {
         self.context.tool?.text()
     }
 
-    /// Whether the provider's own computer tool took this screenshot.
+    /// Whether the slot is in the result of a tool call.
+    pub fn is_in_tool_result(&self) -> bool {
+        self.context.result.is_some()
+    }
+
+    /// Whether the provider's own computer tool took this screenshot, or the user gave it beside such a tool.
     pub fn is_computer_use(&self) -> bool {
         self.context.computer_use
     }
@@ -144,6 +149,12 @@ impl<'a> Slot<'a> {
     /// The `detail` level that an OpenAI image part asks for.
     pub fn detail(&self) -> Option<Cow<'a, str>> {
         self.detail_parent()?.get("detail")?.text()
+    }
+
+    /// Whether the part tells Anthropic to refuse the image rather than scale it down.
+    pub fn forbids_scaling(&self) -> bool {
+        let rule = self.part().and_then(|part| part.get("transformations")?.get("oversized_image"));
+        rule.is_some_and(|rule| rule.is("error"))
     }
 
     /// Whether a new image needs a new part, which has no `detail` of the client's to inherit.

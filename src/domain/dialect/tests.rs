@@ -60,8 +60,8 @@ fn tiles_keep_their_detail_and_codex_metadata_stays_aligned() {
         json!(["image", "text"]),
     );
     let content = json!([
-        {"type": "input_image", "image_url": "data:image/jpeg;base64,ONE", "detail": "high", "prompt_cache_breakpoint": true},
-        {"type": "input_image", "image_url": "data:image/jpeg;base64,TWO", "detail": "high"},
+        {"type": "input_image", "image_url": "data:image/jpeg;base64,ONE", "detail": "high"},
+        {"type": "input_image", "image_url": "data:image/jpeg;base64,TWO", "detail": "high", "prompt_cache_breakpoint": true},
         {"type": "input_text", "text": "\"N\""},
         last,
     ]);
@@ -240,4 +240,26 @@ fn detail_is_reset_or_removed_wherever_it_stands() {
     let responses = json!({"type": "input_image", "image_url": URL, "detail": "original"});
     assert_eq!(edited(Responses, responses.clone(), DetailEdit::SetToAuto)["detail"], "auto");
     assert_eq!(edited(Responses, responses, DetailEdit::Remove), json!({"type": "input_image", "image_url": URL}));
+}
+
+#[test]
+fn a_cache_breakpoint_goes_on_the_last_tile() {
+    let source = json!({"type": "base64", "media_type": "image/png", "data": "OLD"});
+    let image = json!({"type": "image", "source": source, "cache_control": {"type": "ephemeral"}});
+    let body = written(Anthropic, &json!({"messages": [{"role": "user", "content": [image]}]}), &tiles());
+    let parts = body["messages"][0]["content"].as_array().unwrap();
+    assert_eq!(parts.iter().map(|part| part.get("cache_control").is_some()).collect::<Vec<_>>(), [false, true, false]);
+}
+
+#[test]
+fn an_edit_is_recognised_by_the_model_or_by_the_format_of_the_answer() {
+    for (request, model, expected) in [
+        (json!({}), "gemini-nano-banana-3", true),
+        (json!({"response_format": {"type": "image"}}), "m", true),
+        (json!({"response_format": [{"type": "text"}, {"type": "image"}]}), "m", true),
+        (json!({"response_format": {"type": "json_object"}}), "m", false),
+    ] {
+        let document = ScannedJson::scan(request.to_string().into()).unwrap();
+        assert_eq!(asks_to_edit_images(document.root(), model), expected, "{request}");
+    }
 }

@@ -188,25 +188,26 @@ impl<'a> Writer<'a> {
         parts
     }
 
-    /// The first image is written into the client's own part if possible, so that members unknown to pixgate survive.
+    /// The last image is written into the client's own part if possible, so that members unknown to pixgate survive.
     pub fn images(&self, slot: &Slot<'a>, edit: &Edit) -> Vec<Chunks> {
         let Some(images) = &edit.images else {
             return self.file(slot, edit).into_iter().collect();
         };
         let spec = self.dialect.spec();
-        // An OpenAI part carries `detail`, so each tile gets a copy of the part. A cache breakpoint must not be
-        // repeated.
+        // An OpenAI part carries `detail`, so each tile gets a copy of the part. A cache breakpoint goes on the
+        // last tile alone, so that the cached prefix holds them all.
         let can_copy_part = matches!(slot.image_field(), DataField::DataUrl(_))
             && copy_members(slot.part(), spec.marker_keys).is_empty();
         let write = |(index, image)| {
+            let is_last = index + 1 == images.len();
             let mut patch = detail_patch(slot, edit.detail);
             if let Some(part) = slot.part()
-                && (index == 0 || can_copy_part)
+                && (is_last || can_copy_part)
                 && write_into_field(slot.image_field(), image, &mut patch)
             {
                 return patch.apply_to(part);
             }
-            let markers = copy_members(slot.part(), if index == 0 { spec.marker_keys } else { &[] });
+            let markers = copy_members(slot.part(), if is_last { spec.marker_keys } else { &[] });
             let image_keys = if edit.detail == DetailEdit::Keep { spec.image_keys } else { &[] };
             self.new_image_part(image, edit.detail, copy_members(slot.part(), image_keys).then(markers))
         };

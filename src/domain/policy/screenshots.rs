@@ -67,13 +67,25 @@ pub enum Coordinates {
 }
 
 impl Coordinates {
-    /// What the provider defines, if its own computer tool returned the image.
-    pub fn built_in(dialect: Dialect, slot: &Slot<'_>) -> Self {
-        match dialect {
-            _ if !slot.is_computer_use() => Self::Unused,
-            Dialect::Gemini | Dialect::Interactions => Self::Grid,
-            _ => Self::Pixels,
+    /// What holds unless one of the `calls` that may have returned the image is known to take a screenshot.
+    pub fn built_in(dialect: Dialect, slot: &Slot<'_>, calls: &[ToolCall<'_>]) -> Self {
+        // With `previous_response_id`, a result comes without its call.
+        let is_from_unknown_tool = slot.is_in_tool_result() && calls.is_empty();
+        if slot.is_computer_use() && dialect.quirks().clicks_on_grid {
+            Self::Grid
+        } else if slot.is_computer_use() || is_from_unknown_tool {
+            Self::Pixels
+        } else {
+            Self::Unused
         }
+    }
+
+    /// A client that asks for an image's original size means to use its pixels. Codex asks that of every image, and
+    /// names itself in the `originator` header.
+    pub fn or_as_asked(self, slot: &Slot<'_>, originator: Option<&str>) -> Self {
+        let is_codex = originator.is_some_and(|name| name.to_ascii_lowercase().starts_with("codex"));
+        let asks_for_original = slot.detail().is_some_and(|level| level == "original") && !is_codex;
+        if asks_for_original || slot.forbids_scaling() { Self::Pixels } else { self }
     }
 }
 

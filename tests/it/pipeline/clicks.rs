@@ -138,7 +138,48 @@ async fn on_a_websocket_the_call_is_known_from_the_servers_events() {
     client
         .send(&json!({"type": "response.create", "model": "sighted", "previous_response_id": "r1", "input": input}))
         .await;
-    assert_eq!(sizes(&upstream.json().await), [KEPT, FITTED, KEPT, FITTED]);
+    assert_eq!(sizes(&upstream.json().await), [KEPT, FITTED, KEPT, KEPT]);
+}
+
+#[tokio::test]
+async fn a_result_whose_call_is_on_the_server_keeps_its_size() {
+    let (provider, pixgate) = start().await;
+    let [_, result] = tool(Responses, "c1", [screen()]);
+    let (path, mut body) = request(Responses, "sighted", &[result]);
+    body["previous_response_id"] = json!("r1");
+    assert_eq!(sizes(&pixgate.forward(&provider, &(path, body)).await.json()), [KEPT]);
+}
+
+#[tokio::test]
+async fn the_opening_screenshot_beside_a_computer_tool_keeps_its_size() {
+    let (provider, pixgate) = start().await;
+    for (dialect, tool, expected) in [
+        (Responses, json!({"type": "computer_use_preview"}), KEPT),
+        (Responses, json!({"type": "computer"}), KEPT),
+        (Responses, json!({"type": "web_search"}), FITTED),
+        (Anthropic, json!({"type": "computer_20251124", "name": "computer"}), KEPT),
+    ] {
+        let (path, mut body) = ask(dialect, "sighted", [screen()]);
+        body["tools"] = json!([tool]);
+        assert_eq!(sizes(&pixgate.forward(&provider, &(path, body)).await.json()), [expected], "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_asks_for_the_original_size_gets_it_unless_it_is_codex() {
+    let (provider, pixgate) = start().await;
+    for (dialect, key, value, originator, expected) in [
+        (Responses, "detail", json!("original"), "opencode", KEPT),
+        (Responses, "detail", json!("original"), "codex_exec", FITTED),
+        (Anthropic, "transformations", json!({"oversized_image": "error"}), "sdk", KEPT),
+    ] {
+        let mut asking = part(dialect, screen().into());
+        asking[key] = value;
+        let message = json!({"role": "user", "content": [part(dialect, screen().into()), asking]});
+        let (path, body) = request(dialect, "sighted", &[message]);
+        pixgate.send(&path, &[("originator", originator)], Some(body.to_string().into())).await;
+        assert_eq!(sizes(&provider.last().json()), [FITTED, expected], "{originator}");
+    }
 }
 
 #[tokio::test]
