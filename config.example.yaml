@@ -52,7 +52,8 @@ auxiliary:
     timeout: 45                 # for all of a request's transcripts together; a later turn gets those that were late
 
 vision:
-  embed_target_bytes: 262144    # per image as sent (base64 and its prefix); clamped to 64 KiB..4 MiB
+  embed_target_bytes: null      # per image as sent (base64 and its prefix); unset: 256 KiB, and up to 1 MiB where
+                                # less would show; a number is a cap (64 KiB..4 MiB)
   max_calls_per_image: null     # copies of one image in tool results; unset: 3 in subagents, else no limit; 0: no limit
   replay_recent_images: null    # unset: all that the provider allows; N: the newest N to 2N-1; 0: the current turn only
   max_edge_pixels: null         # unset: 1568, and more for small text, up to what the model uses; a number is a cap

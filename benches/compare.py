@@ -19,10 +19,11 @@ from pathlib import Path
 import pyvips
 from PIL import Image, ImageChops, ImageFilter
 
+import pages
 import stand
-from legibility import BUDGET, TABLE, Case, draw_page
 from stand import Connection, Server
 
+BUDGET = 262_144
 EDGE = 1568
 OPEN_STREAMS = 1000
 
@@ -173,7 +174,7 @@ def medians(contenders: Sequence[Callable[[], float]], rounds: int) -> list[floa
 
 @functools.cache
 def screenshot(seed: int) -> str:
-    return data_url(draw_page(Case("", (2880, 1800), 26, TABLE), seed)[0], "png")
+    return data_url(pages.screenshot((2880, 1800), 26, pages.TABLE, random.Random(seed)).image, "png")
 
 
 def data_url(image: Image.Image, kind: str, quality: int | None = None) -> str:

@@ -9,8 +9,13 @@ use crate::util::{typo, yaml::Yaml};
 const PREFIX: &str = "PIXGATE_";
 
 /// A variable is parsed as the type of its setting's default. These numbers default to null, so they have to be listed.
-const OPTIONAL_NUMBERS: [&str; 4] =
-    ["vision.max_edge_pixels", "vision.max_calls_per_image", "vision.replay_recent_images", "limits.workers"];
+const OPTIONAL_NUMBERS: [&str; 5] = [
+    "vision.embed_target_bytes",
+    "vision.max_edge_pixels",
+    "vision.max_calls_per_image",
+    "vision.replay_recent_images",
+    "limits.workers",
+];
 
 /// A setting that a variable or a flag gives, and that replaces the file's value.
 pub struct Override {

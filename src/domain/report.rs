@@ -167,7 +167,7 @@ impl Verdict {
     pub fn of_omission(reason: &OmitReason) -> Self {
         match reason {
             OmitReason::Dropped | OmitReason::OverLimit => Self::Dropped,
-            OmitReason::Repeated(_) | OmitReason::AlreadyShown => Self::Repeated,
+            OmitReason::Repeated { .. } | OmitReason::AlreadyShown => Self::Repeated,
             _ => Self::Omitted,
         }
     }

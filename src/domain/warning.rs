@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Warning {
     TextTooSmall,
+    ShrunkForBytes,
     NoVisionModel,
     /// The string is the cause in pixgate's own words.
     DescriberFailed(String),
@@ -22,6 +23,10 @@ impl fmt::Display for Warning {
             Self::TextTooSmall => f.write_str(
                 "Some text is probably too small to read. Raise vision.max_tiles or vision.embed_target_bytes, with \
                  vision.tile_dense on, or let the model zoom in with `pixgate mcp`.",
+            ),
+            Self::ShrunkForBytes => f.write_str(
+                "The image was scaled down to meet a limit on bytes, and may have lost fine detail. Raise \
+                 vision.embed_target_bytes, if the provider takes more.",
             ),
             Self::NoVisionModel => {
                 f.write_str("No vision model is known that could describe it. Name one in auxiliary.vision.")

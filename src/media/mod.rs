@@ -88,7 +88,7 @@ fn render_svg(file: &[u8], recipe: &Recipe) -> Result<Rendition, FileProblem> {
         Err(problem) => return transcribe(file).map(Rendition::Transcribed).ok_or(problem),
     };
     let canvas = backdrop::flatten(Size::new(pixels.width(), pixels.height()), pixels.into_raw());
-    let fit::Fitted { images, text_too_small } = fit::fit(&canvas, Format::Svg, recipe)?;
-    let source = ImageInfo { text_too_small, undrawn, ..ImageInfo::new(Format::Svg, size) };
+    let fit::Fitted { images, text_too_small, shrunk_for_bytes } = fit::fit(&canvas, Format::Svg, recipe)?;
+    let source = ImageInfo { text_too_small, shrunk_for_bytes, undrawn, ..ImageInfo::new(Format::Svg, size) };
     Ok(Rendition::Redrawn { source, images, undrawn_text })
 }

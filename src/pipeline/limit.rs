@@ -203,7 +203,7 @@ pub(super) fn drop_repeats(request: &ScannedRequest<'_>, items: &mut [Rendered<'
         };
         let reason = match repeat {
             Some(Repeat::InThisTurn) => OmitReason::AlreadyShown,
-            Some(Repeat::OverLimit(limit)) => OmitReason::Repeated(limit),
+            Some(Repeat::OverLimit { limit, images_since }) => OmitReason::Repeated { limit, images_since },
             None => continue,
         };
         item.outcome = Progress::Done(Outcome::Omitted(reason));

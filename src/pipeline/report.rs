@@ -57,6 +57,7 @@ fn image_report(item: &Item<'_>, family: &ModelFamily) -> ImageReport {
             report.tokens_before = if item.is_page() { 0 } else { family.image_tokens(source.size) };
             report.text_too_small = source.text_too_small;
             report.warnings.extend(source.text_too_small.then_some(Warning::TextTooSmall));
+            report.warnings.extend(source.shrunk_for_bytes.then_some(Warning::ShrunkForBytes));
             report.rendition = Some(rendered.digest);
         }
         Outcome::Omitted(reason) => report.reason = Some(reason.clone()),

@@ -18,22 +18,24 @@ pub struct Recipe {
     pub convert: bool,
     /// The most characters of `data:` URL for each image. It is never above `bounds.max_bytes`.
     pub budget: usize,
-    /// The longest side of each image, unless its text needs more and `useful_size` allows more. It is never above
+    /// How far an image may exceed `budget` to stay above the quality floor. If it is `None`, the budget is a cap.
+    pub ceiling: Option<usize>,
+    /// The longest side of each image, unless its detail needs more and `useful_size` allows more. It is never above
     /// `bounds.max_edge`.
     pub max_edge: u32,
     /// The most tiles that one image may be cut into. A value of 1 turns tiling off.
     pub max_tiles: u32,
     /// Whether to tile an image whose text would be unreadable in one piece.
     pub tile_dense: bool,
-    /// The model clicks on this screenshot, so only `bounds` may change its size. It exceeds `budget` if it would
-    /// otherwise be unreadable.
+    /// The model clicks on this screenshot, so only `bounds` may change its size. It exceeds `budget` and
+    /// `ceiling` if the quality floor needs that.
     pub keep_dimensions: bool,
     /// Whether to encode the image again even if it looks acceptable, as when the provider has refused these bytes.
     pub reencode: bool,
     /// The part to cut out before any shrinking.
     pub region: Option<Region>,
     pub bounds: HardLimits,
-    /// The size up to which an image with small text may be sent. If it is `None`, `max_edge` applies to every image.
+    /// The size up to which an image with fine detail may be sent. If it is `None`, `max_edge` applies to every image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub useful_size: Option<UsefulSize>,
 }
@@ -46,6 +48,7 @@ impl Recipe {
             animation: false,
             convert: true,
             budget,
+            ceiling: None,
             max_edge,
             max_tiles: 1,
             tile_dense: false,
@@ -57,7 +60,12 @@ impl Recipe {
         }
     }
 
-    /// The longest side of an image that has no small text.
+    /// The most characters of `data:` URL that an image may take to stay above the quality floor.
+    pub fn max_bytes(&self) -> usize {
+        if self.keep_dimensions { self.bounds.max_bytes } else { self.ceiling.unwrap_or(self.budget) }
+    }
+
+    /// The longest side of an image that has no fine detail.
     pub fn edge(&self) -> u32 {
         if self.keep_dimensions { self.bounds.max_edge } else { self.max_edge }
     }
@@ -111,7 +119,7 @@ pub struct HardLimits {
     pub max_aspect: u32,
     /// The provider ignores EXIF rotation and transparency, as local servers do, so it would misread a file that uses
     /// them.
-    #[serde(rename = "bare_pixels", default, skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub ignores_exif_and_alpha: bool,
 }
 

@@ -14,7 +14,6 @@ pub enum Rendition {
     /// The file was replaced by one new image, by overlapping tiles in reading order, or by an image of each page.
     Redrawn {
         source: ImageInfo,
-        #[serde(rename = "pictures")]
         images: Vec<EncodedImage>,
         /// The text of an SVG, if some of it could not be drawn.
         undrawn_text: Option<String>,
@@ -48,6 +47,12 @@ pub struct ImageInfo {
     /// The new images are scaled down so far that some of the original's text is probably unreadable.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub text_too_small: bool,
+    /// The new images are smaller than the model could use, because of a limit on bytes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub shrunk_for_bytes: bool,
+    /// The file is damaged, and a small part of the new images may be blank or wrong.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_incomplete: bool,
     /// What the image of an SVG lacks.
     #[serde(default, skip_serializing_if = "Undrawn::is_empty")]
     pub undrawn: Undrawn,
@@ -56,7 +61,16 @@ pub struct ImageInfo {
 impl ImageInfo {
     /// Describes a still image that is shown in full.
     pub fn new(format: Format, size: Size) -> Self {
-        Self { format, size, more_frames: false, shown: None, text_too_small: false, undrawn: Undrawn::default() }
+        Self {
+            format,
+            size,
+            more_frames: false,
+            shown: None,
+            text_too_small: false,
+            shrunk_for_bytes: false,
+            is_incomplete: false,
+            undrawn: Undrawn::default(),
+        }
     }
 }
 

@@ -50,7 +50,11 @@ pub enum OmitReason {
     Dropped,
     /// The image is in the current turn, but the request cannot hold it.
     OverLimit,
-    Repeated(u32),
+    /// `images_since` other images have been shown since its last copy.
+    Repeated {
+        limit: u32,
+        images_since: usize,
+    },
     AlreadyShown,
     NoDescriber,
     DescriberFailed,
@@ -90,7 +94,8 @@ impl OmitReason {
                 "; you have not seen it, and reading it again by itself would help"
             }
             Self::Dropped => "; you saw it earlier, so read it again only if you need another look",
-            Self::Repeated(_) | Self::AlreadyShown => "; use the copy above, since reading it again will not help",
+            Self::Repeated { images_since: 1.., .. } => "; use that copy, since reading it again will not help",
+            Self::Repeated { .. } | Self::AlreadyShown => "; use the copy above, since reading it again will not help",
             Self::BadFile(_)
             | Self::Refused
             | Self::Policy
@@ -107,8 +112,13 @@ impl std::fmt::Display for OmitReason {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Unsupported(mime) => return write!(f, "{mime} is not a supported image format"),
-            Self::Repeated(limit) => {
-                return write!(f, "this image has already been loaded into context {limit} time(s)");
+            Self::Repeated { limit, images_since } => {
+                write!(f, "this image has already been loaded into context {limit} time(s)")?;
+                // Without this, a model would take a screen that went from A to B and back to A to be still at B.
+                if *images_since > 0 {
+                    write!(f, "; it is not the latest image, but the one before the latest {images_since}")?;
+                }
+                return Ok(());
             }
             Self::BadFile(FileProblem::OutsideRegion(size)) => {
                 return write!(f, "the region lies outside the {size} image");
@@ -211,6 +221,11 @@ fn redrawn_note(
     }
     if source.text_too_small {
         remarks.push("some of its text may be too small to read at this size".to_owned());
+    } else if source.shrunk_for_bytes {
+        remarks.push("fine detail may be lost at this size".to_owned());
+    }
+    if source.is_incomplete {
+        remarks.push("the file is damaged, so a part of it may be blank or wrong".to_owned());
     }
     remarks.extend(undrawn_remark(source.undrawn, undrawn_text.is_some()));
     match undrawn_text {
@@ -231,7 +246,7 @@ fn frames_shown(shown: Option<Shown>, images: usize) -> String {
 
 /// Says why the image of an SVG lacks something, and whether its text follows.
 fn undrawn_remark(undrawn: Undrawn, has_text: bool) -> Option<String> {
-    // Release 0.1.0 stored no cause beside the text, because missing glyphs were its only one.
+    // A page of a PDF comes with text and no cause, because missing glyphs are its only one.
     let lacks_glyphs = undrawn.glyphs || (has_text && undrawn.is_empty());
     let causes = [
         (undrawn.animation, "it is animated and only one frame is shown"),

@@ -95,7 +95,8 @@ pub struct Occurrence {
 pub enum Repeat {
     /// The same image has already appeared since the user's last message.
     InThisTurn,
-    OverLimit(u32),
+    /// `images_since` other images have been shown since its last copy.
+    OverLimit { limit: u32, images_since: usize },
 }
 
 /// Finds repeated images. Only earlier occurrences count, so a decision never changes as the conversation grows.
@@ -103,11 +104,14 @@ pub struct Repeats {
     limit: Option<u32>,
     calls: HashMap<Handle, u32>,
     last_shown_whole: HashMap<Handle, usize>,
+    /// The number of images that have been shown, in all and up to the last copy of each.
+    shown: usize,
+    shown_until: HashMap<Handle, usize>,
 }
 
 impl Repeats {
     pub fn new(limit: Option<u32>) -> Self {
-        Self { limit, calls: HashMap::new(), last_shown_whole: HashMap::new() }
+        Self { limit, calls: HashMap::new(), last_shown_whole: HashMap::new(), shown: 0, shown_until: HashMap::new() }
     }
 
     pub fn judge(&mut self, occurrence: Occurrence) -> Option<Repeat> {
@@ -122,10 +126,13 @@ impl Repeats {
         {
             let calls = self.calls.entry(occurrence.of).or_default();
             if *calls == limit {
-                return Some(Repeat::OverLimit(limit));
+                let images_since = self.shown - self.shown_until.get(&occurrence.of).unwrap_or(&self.shown);
+                return Some(Repeat::OverLimit { limit, images_since });
             }
             *calls += 1;
         }
+        self.shown += 1;
+        self.shown_until.insert(occurrence.of, self.shown);
         if !occurrence.cropped {
             self.last_shown_whole.insert(occurrence.of, occurrence.user_turn);
         }
@@ -219,6 +226,9 @@ mod tests {
         let mut repeats = Repeats::new(Some(2));
         let verdicts = [pasted, whole, crop, Occurrence { user_turn: 4, ..whole }, crop]
             .map(|occurrence| repeats.judge(occurrence));
-        assert_eq!(verdicts, [None, Some(Repeat::InThisTurn), None, None, Some(Repeat::OverLimit(2))]);
+        assert_eq!(
+            verdicts,
+            [None, Some(Repeat::InThisTurn), None, None, Some(Repeat::OverLimit { limit: 2, images_since: 0 })]
+        );
     }
 }

@@ -37,27 +37,18 @@ pub fn recipe(vision: &ImageSettings, profile: &Profile, needs: SlotNeeds) -> Re
         if needs.keep_dimensions || needs.single { 1 } else { profile.max_images.min(max_total_bytes / budget) };
     // An edge that the user has set is a cap, and a screenshot that keeps its dimensions is never enlarged.
     let useful_size = if vision.max_edge_pixels.is_some() || needs.keep_dimensions { None } else { vision.useful_size };
-    // The limit is part of a rendition's key. Where raising it changes nothing, the former one finds what is stored.
-    if let Some(former) = profile.former_max_edge
-        && vision.edge() <= former
-        && useful_size.is_none()
-        && !needs.keep_dimensions
-    {
-        bounds.max_edge = bounds.max_edge.min(former);
-    }
-    if let Some(former) = profile.former_max_image_bytes
-        && useful_size.is_none()
-        && !needs.keep_dimensions
-    {
-        bounds.max_bytes = bounds.max_bytes.min(former);
-    }
+    let max_tiles = vision.max_tiles.get().min(tiles.try_into().unwrap_or(u32::MAX)).max(1);
+    let ceiling = vision
+        .ceiling()
+        .map(|ceiling| ceiling.min(max_total_bytes / max_tiles as usize).clamp(budget, bounds.max_bytes));
     Recipe {
         formats: profile.formats.clone(),
         animation: profile.animation,
         convert: vision.unsupported_formats == Unsupported::Convert,
         budget,
+        ceiling,
         max_edge: vision.edge().min(bounds.max_edge),
-        max_tiles: vision.max_tiles.get().min(tiles.try_into().unwrap_or(u32::MAX)).max(1),
+        max_tiles,
         tile_dense: vision.tile_dense,
         keep_dimensions: needs.keep_dimensions,
         reencode: needs.reencode,
@@ -72,66 +63,36 @@ mod tests {
     use super::*;
     use crate::domain::provider::{LimitOverrides, Upstream};
 
-    fn recipe_for(embed_target_bytes: i64, limits: &LimitOverrides) -> Recipe {
+    fn recipe_for(embed_target_bytes: Option<i64>, limits: &LimitOverrides) -> Recipe {
         let profile = Upstream::new("up", "http://host".parse().unwrap()).profile(limits);
         recipe(&ImageSettings { embed_target_bytes, ..ImageSettings::default() }, &profile, SlotNeeds::default())
     }
 
-    /// This JSON is hashed into the key of every rendition that release 0.1.0 stored with its defaults.
     #[test]
-    fn the_old_defaults_give_the_old_recipe_for_every_model() {
-        let vision = ImageSettings { max_edge_pixels: 1568.try_into().ok(), tile_dense: false, ..Default::default() };
-        let policy = Policy::new(Mode::Auto, vision, DocumentSettings::default(), &Default::default());
-        let profile = Upstream::nowhere().profile(&LimitOverrides::default());
-        let max_bytes = usize::MAX / 4 * 3;
-        let expected = format!(
-            "{{\"formats\":[\"png\",\"jpeg\",\"gif\",\"webp\"],\"animation\":true,\"convert\":true,\"budget\":262144,\
-             \"max_edge\":1568,\"max_tiles\":6,\"tile_dense\":false,\"keep_dimensions\":false,\"reencode\":false,\
-             \"region\":null,\"bounds\":{{\"max_bytes\":{max_bytes},\"max_edge\":4294967295,\
-             \"max_pixels\":18446744073709551615,\"min_edge\":1,\"min_pixels\":1,\"max_aspect\":4294967295}}}}"
-        );
-        for model in ["unknown", "claude-opus-5-5", "gpt-4o"] {
-            let recipe = recipe(&policy.for_model(model).vision, &profile, SlotNeeds::default());
-            assert_eq!(serde_json::to_string(&recipe).unwrap(), expected, "{model}");
-        }
-    }
-
-    #[test]
-    fn a_higher_limit_on_bytes_is_only_in_the_recipes_that_can_use_it() {
-        let profile = Upstream::new("up", "https://api.anthropic.com".parse().unwrap()).profile(&Default::default());
-        let limit = |keep_dimensions| {
-            let needs = SlotNeeds { keep_dimensions, ..SlotNeeds::default() };
-            recipe(&ImageSettings::default(), &profile, needs).bounds.max_bytes
-        };
-        assert_eq!([limit(false), limit(true)], [5_242_880, 10_485_760]);
-    }
-
-    #[test]
-    fn claudes_higher_edge_limit_is_only_in_the_recipes_that_can_use_it() {
-        let limit = |upstream: &Upstream, edge: u32, keep_dimensions| {
-            let vision = ImageSettings { max_edge_pixels: edge.try_into().ok(), ..ImageSettings::default() };
-            let needs = SlotNeeds { keep_dimensions, ..SlotNeeds::default() };
-            recipe(&vision, &upstream.profile(&LimitOverrides::default()), needs).bounds.max_edge
-        };
-        let mut upstream = Upstream::new("up", "https://api.anthropic.com".parse().unwrap());
-        assert_eq!(limit(&upstream, 1568, false), 2000);
-        assert_eq!(limit(&upstream, 1568, true), 3000);
-        assert_eq!(limit(&upstream, 2576, false), 3000);
-        upstream.limits.max_edge = Some(8000);
-        assert_eq!(limit(&upstream, 1568, false), 8000);
+    fn only_the_default_budget_gives_way_and_only_as_far_as_the_provider_allows() {
+        let unlimited = LimitOverrides::default();
+        assert_eq!(recipe_for(None, &unlimited).max_bytes(), 1 << 20);
+        assert_eq!(recipe_for(Some(256 << 10), &unlimited).max_bytes(), 256 << 10);
+        let small_images = LimitOverrides { max_image_bytes: Some(300_000), ..LimitOverrides::default() };
+        assert_eq!(recipe_for(None, &small_images).max_bytes(), 300_000);
+        let small_requests = LimitOverrides { max_request_bytes: Some(4_000_000), ..LimitOverrides::default() };
+        assert_eq!(recipe_for(None, &small_requests).max_bytes(), 500_000);
     }
 
     #[test]
     fn the_budget_is_clamped() {
-        let budgets = [-1, 100_000, 1 << 40].map(|setting| recipe_for(setting, &LimitOverrides::default()).budget);
+        let budgets =
+            [-1, 100_000, 1 << 40].map(|setting| recipe_for(Some(setting), &LimitOverrides::default()).budget);
         assert_eq!(budgets, [64 << 10, 100_000, 4 << 20]);
     }
 
     #[test]
     fn an_image_with_all_its_tiles_fits_a_request() {
-        assert_eq!(recipe_for(0, &LimitOverrides { max_images: Some(2), ..LimitOverrides::default() }).max_tiles, 2);
-        let small =
-            recipe_for(1 << 20, &LimitOverrides { max_request_bytes: Some(400_000), ..LimitOverrides::default() });
+        assert_eq!(recipe_for(None, &LimitOverrides { max_images: Some(2), ..LimitOverrides::default() }).max_tiles, 2);
+        let small = recipe_for(
+            Some(1 << 20),
+            &LimitOverrides { max_request_bytes: Some(400_000), ..LimitOverrides::default() },
+        );
         assert_eq!((small.budget, small.max_tiles), (300_000, 1));
     }
 }

@@ -13,6 +13,9 @@ use crate::{
     util::duration::ConfigDuration,
 };
 
+const DEFAULT_BUDGET: usize = 256 << 10;
+/// The default budget gives way as far as this to keep an image above the quality floor.
+const DEFAULT_CEILING: usize = 1 << 20;
 const BUDGET_RANGE: (i64, i64) = (64 << 10, 4 << 20);
 
 /// Most models use no more than this of an image's long side, and ordinary text is readable at it.
@@ -46,7 +49,7 @@ pub enum Unsupported {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ImageSettings {
-    pub embed_target_bytes: i64,
+    pub embed_target_bytes: Option<i64>,
     pub max_calls_per_image: Option<u32>,
     pub replay_recent_images: Option<u32>,
     pub max_edge_pixels: Option<NonZeroU32>,
@@ -64,7 +67,7 @@ pub struct ImageSettings {
 impl Default for ImageSettings {
     fn default() -> Self {
         Self {
-            embed_target_bytes: 256 << 10,
+            embed_target_bytes: None,
             max_calls_per_image: None,
             replay_recent_images: None,
             max_edge_pixels: None,
@@ -81,7 +84,12 @@ impl Default for ImageSettings {
 
 impl ImageSettings {
     pub fn budget(&self) -> usize {
-        self.embed_target_bytes.clamp(BUDGET_RANGE.0, BUDGET_RANGE.1) as usize
+        self.embed_target_bytes.map_or(DEFAULT_BUDGET, |bytes| bytes.clamp(BUDGET_RANGE.0, BUDGET_RANGE.1) as usize)
+    }
+
+    /// How far an image may exceed the budget. One that the user has set is a cap.
+    pub fn ceiling(&self) -> Option<usize> {
+        self.embed_target_bytes.is_none().then_some(DEFAULT_CEILING)
     }
 
     pub fn edge(&self) -> u32 {
@@ -92,9 +100,8 @@ impl ImageSettings {
     /// or an edge that the user has set stays.
     #[must_use]
     pub fn for_editing(self) -> Self {
-        let has_default_budget = self.embed_target_bytes == Self::default().embed_target_bytes;
         Self {
-            embed_target_bytes: if has_default_budget { BUDGET_RANGE.1 } else { self.embed_target_bytes },
+            embed_target_bytes: self.embed_target_bytes.or(Some(BUDGET_RANGE.1)),
             max_edge_pixels: self.max_edge_pixels.or(NonZeroU32::new(EDITING_EDGE)),
             max_tiles: NonZeroU32::MIN,
             ..self
@@ -198,7 +205,7 @@ impl ModelSettings {
                 max_page_images: entry.max_page_images.unwrap_or(self.documents.max_page_images),
             },
             vision: ImageSettings {
-                embed_target_bytes: entry.embed_target_bytes.unwrap_or(vision.embed_target_bytes),
+                embed_target_bytes: entry.embed_target_bytes.or(vision.embed_target_bytes),
                 max_calls_per_image: entry.max_calls_per_image.or(vision.max_calls_per_image),
                 replay_recent_images: entry.replay_recent_images.or(vision.replay_recent_images),
                 max_edge_pixels: entry.max_edge_pixels.or(vision.max_edge_pixels),

@@ -107,12 +107,6 @@ impl Upstream {
         }
         profile.tighten(learned);
         profile.set(&self.limits);
-        if self.limits.max_edge.is_none() {
-            profile.former_max_edge = self.provider.former_max_edge;
-        }
-        if self.limits.max_image_bytes.is_none() {
-            profile.former_max_image_bytes = self.provider.former_max_image_bytes;
-        }
         profile
     }
 }
@@ -123,10 +117,6 @@ pub struct Profile {
     pub formats: Vec<Format>,
     pub animation: bool,
     pub bounds: HardLimits,
-    /// The built-in `bounds.max_edge` of release 0.1.0, if it was lower and the config sets none.
-    pub former_max_edge: Option<u32>,
-    /// The same for `bounds.max_bytes`.
-    pub former_max_image_bytes: Option<usize>,
     pub max_images: usize,
     pub max_request_bytes: usize,
     /// The largest WebSocket message.
@@ -164,8 +154,6 @@ impl Profile {
             formats: vec![Format::Png, Format::Jpeg, Format::Gif, Format::Webp],
             animation: true,
             bounds: HardLimits::NONE,
-            former_max_edge: None,
-            former_max_image_bytes: None,
             max_images: usize::MAX,
             max_request_bytes: usize::MAX,
             max_message_bytes: usize::MAX,

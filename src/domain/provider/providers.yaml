@@ -26,7 +26,6 @@
 # aliases   pairs of a glob on a requested model, and the model that answers in its place; the first match applies
 # claude_limits  these replace `limits` in Anthropic's dialect, on a host that serves Claude beside other models
 # lists_at_root  it lists its models only outside /anthropic, and there only for a bearer key
-# former_max_edge, former_max_image_bytes  the limits of release 0.1.0, under which that release stored its renditions
 
 - name: generic
   listing: guess
@@ -40,7 +39,6 @@
   # whisper-1 and the gpt-4o transcription models shut down in February 2027.
   transcription_model: gpt-transcribe
   variant: openai
-  former_max_image_bytes: 20000000
   limits:
     animation: false
     # The limit is 30,000 patches of 32 px; these two keep within it at any shape.
@@ -79,8 +77,6 @@
   hosts: ["*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"]
   key_env: [AZURE_OPENAI_API_KEY]
   variant: openai
-  # Azure lists GPT-4 Turbo with Vision as a version of gpt-4 (its guide to vision-enabled chat models).
-  aliases: [[gpt-4, gpt-4-turbo]]
   limits:
     animation: false
     max_image_bytes: 20971520
@@ -110,8 +106,6 @@
   speaks: anthropic
   listing: anthropic
   # Claude takes 8000 px, but only 3000 in a request with over 20 images. That was 2000 until October 2026.
-  former_max_edge: 2000
-  former_max_image_bytes: 5242880
   # A model with a context of 200,000 tokens takes only 100 images, which a refusal teaches.
   limits:
     max_image_bytes: 10485760
@@ -140,7 +134,6 @@
   key_env: [AWS_BEARER_TOKEN_BEDROCK]
   speaks: converse
   catalogue: amazon-bedrock
-  former_max_edge: 2000
   limits:
     strict_messages: true
     max_image_bytes: 5000000
@@ -174,8 +167,6 @@
   takes_keys_of: [gemini]
   speaks: gemini
   catalogue: google-vertex
-  former_max_edge: 2000
-  former_max_image_bytes: 5000000
   limits: {formats: [png, jpeg, webp], max_image_bytes: 7000000, max_images: 3600, max_request_bytes: 100000000}
   claude_limits:
     formats: [png, jpeg, webp]
@@ -209,7 +200,6 @@
   key_env: [GEMINI_API_KEY, GOOGLE_API_KEY]
   speaks: gemini
   catalogue: google
-  former_max_image_bytes: 7000000
   limits: {formats: [png, jpeg, webp], max_images: 3600, max_request_bytes: 100000000}
   files:
     # Its imitation of Chat has no part for video.
@@ -280,7 +270,6 @@
   keys: ["xai-*"]
   key_env: [XAI_API_KEY]
   listing: xai
-  former_max_image_bytes: 10485760
   limits: {formats: [png, jpeg], max_image_bytes: 25000000, min_edge: 8, min_pixels: 512}
   files: [{dialects: [chat], documents: []}]
 
@@ -301,7 +290,6 @@
   key_env: [MISTRAL_API_KEY]
   transcription_model: voxtral-mini-latest
   listing: models
-  former_max_image_bytes: 10000000
   limits: {animation: false, max_image_bytes: 20000000, max_edge: 10000, max_images: 8}
 
 - name: moonshot

@@ -39,8 +39,6 @@ pub struct Provider {
     pub local: bool,
     pub limits: LimitOverrides,
     pub claude_limits: Option<LimitOverrides>,
-    pub former_max_edge: Option<u32>,
-    pub former_max_image_bytes: Option<usize>,
     aliases: Vec<(String, String)>,
     pub lists_at_root: bool,
     files: Vec<FileRules>,

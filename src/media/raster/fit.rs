@@ -1,16 +1,18 @@
 //! Scales, tiles and encodes a canvas to meet a recipe.
 //!
-//! A [`Plan`] gives the tiles and the scale. To meet the budget, the quality is lowered first, then tiles are added,
-//! and the scale is lowered last.
+//! A [`Plan`] gives the tiles and the scale. To meet the budget, the quality is lowered as far as the floor. Beyond that
+//! the image takes more bytes if the recipe has a ceiling, then more tiles if it has a reason for them, and is scaled
+//! down last.
 
-use std::{borrow::Cow, cell::OnceCell};
+use std::borrow::Cow;
 
 use super::{
     canvas::Canvas,
-    encode::{self, EncodeOptions, Quality},
+    cuts,
+    encode::{self, EncodeOptions},
     layout::{self, Grid},
-    plan::{self, Plan},
-    resize, text_size,
+    plan::{Content, Plan},
+    resize,
 };
 use crate::domain::attachment::{EncodedImage, FileProblem, Format, Recipe, Region};
 
@@ -19,143 +21,109 @@ pub(in crate::media) struct Fitted {
     pub images: Vec<EncodedImage>,
     /// The images are scaled down so far that some of their text is probably unreadable.
     pub text_too_small: bool,
+    /// An image is smaller than its plan, to meet a limit on bytes.
+    pub shrunk_for_bytes: bool,
 }
 
 pub(in crate::media) fn fit(canvas: &Canvas, source_format: Format, recipe: &Recipe) -> Result<Fitted, FileProblem> {
-    Fitter::new(canvas, source_format, recipe).fit()
+    Fitter::new(&Content::new(canvas), source_format, recipe).fit()
 }
 
 pub(super) struct Fitter<'a> {
-    canvas: &'a Canvas,
+    content: &'a Content<'a>,
     recipe: &'a Recipe,
     options: EncodeOptions,
-    letter_height: OnceCell<Option<f64>>,
+    pub plan: Plan,
 }
 
 impl<'a> Fitter<'a> {
-    pub fn new(canvas: &'a Canvas, source_format: Format, recipe: &'a Recipe) -> Self {
+    pub fn new(content: &'a Content<'a>, source_format: Format, recipe: &'a Recipe) -> Self {
         let accepts = |format| recipe.formats.contains(&format);
         let options = EncodeOptions {
             budget: recipe.budget,
-            quality: Quality::Any,
+            ceiling: recipe.max_bytes(),
             png: accepts(Format::Png) || !accepts(Format::Jpeg),
             jpeg: accepts(Format::Jpeg) || !accepts(Format::Png),
             prefers_png: source_format == Format::Svg,
         };
-        Self { canvas, recipe, options, letter_height: OnceCell::new() }
+        Self { content, recipe, options, plan: content.plan(recipe) }
     }
 
     pub fn fit(&self) -> Result<Fitted, FileProblem> {
-        let (grid, images) = if self.recipe.keep_dimensions {
-            (Grid::WHOLE, vec![self.keep_dimensions()?])
-        } else if let Some(plan) = self.plan_for_text() {
-            self.fit_small_text(plan)?
-        } else {
-            self.fit_ordinary()?
-        };
-        let text_too_small = self.loses_text(grid, &images);
-        Ok(Fitted { images, text_too_small })
-    }
-
-    /// Returns a plan only if the text needs more pixels than the recipe's edge leaves it.
-    pub fn plan_for_text(&self) -> Option<Plan> {
-        if !plan::may_enlarge(self.canvas.size, self.recipe) {
-            return None;
-        }
-        Plan::for_text(self.canvas.size, self.letter_height()?, self.recipe)
-    }
-
-    pub fn letter_height(&self) -> Option<f64> {
-        *self.letter_height.get_or_init(|| text_size::estimate(self.canvas))
-    }
-
-    /// If the budget would take the quality below the floor, only the provider's limit on bytes applies.
-    fn keep_dimensions(&self) -> Result<EncodedImage, FileProblem> {
-        let whole = Region::all_of(self.canvas.size);
-        let scale = self.ordinary_scale(Grid::WHOLE);
-        if let Ok(image) = self.encode(whole, scale, EncodeOptions { quality: Quality::FloorOrBetter, ..self.options })
-        {
-            return Ok(image);
-        }
-        let budget = self.recipe.bounds.max_bytes;
-        self.shrink_to_fit(whole, scale, EncodeOptions { budget, quality: Quality::FloorOrWorse, ..self.options })
-    }
-
-    fn fit_small_text(&self, plan: Plan) -> Result<(Grid, Vec<EncodedImage>), FileProblem> {
-        let size = self.canvas.size;
-        let mut grid = plan.grid;
-        while self.recipe.tile_dense && grid.can_add_tiles(self.recipe) {
-            let needed_bytes = match self.encode_tiles(grid, plan.scale) {
-                Ok(images) => return Ok((grid, images)),
-                Err(needed_bytes) => needed_bytes,
+        let mut grid = self.plan.grid;
+        while self.may_add_tiles(grid) {
+            let needed = match self.encode_tiles(grid) {
+                Ok(images) => return Ok(self.fitted(images, self.plan.scale)),
+                Err(needed) => needed,
             };
-            // Scaling down a little is cheaper than tiling, and the size of a file is about proportional to its area.
-            let excess = needed_bytes as f64 / self.options.budget as f64;
-            if excess.sqrt() < layout::MIN_TILING_GAIN {
-                break;
-            }
-            let Some(finer) = grid.multiplied(excess, size, plan.scale, self.recipe) else { break };
+            let Some(finer) = self.more_tiles(grid, needed as f64 / self.options.ceiling as f64) else { break };
             grid = finer;
         }
-        Ok((grid, self.shrink_tiles_to_fit(grid, plan.scale)?))
-    }
 
-    fn fit_ordinary(&self) -> Result<(Grid, Vec<EncodedImage>), FileProblem> {
-        let mut grid = Grid::for_page(self.canvas.size, self.recipe);
-        while let Some(finer) = grid.finer_for_page(self.canvas.size, self.recipe) {
-            if let Ok(images) = self.encode_tiles(grid, self.ordinary_scale(grid)) {
-                return Ok((grid, images));
-            }
-            grid = finer;
+        let mut images = Vec::new();
+        let mut least_scale = self.plan.scale;
+        for tile in cuts::tiles(self.content.canvas, grid) {
+            let (image, scale) = self.shrink_to_fit(tile)?;
+            images.push(image);
+            least_scale = least_scale.min(scale);
         }
-        Ok((grid, self.shrink_tiles_to_fit(grid, self.ordinary_scale(grid))?))
+        Ok(self.fitted(images, least_scale))
     }
 
-    fn ordinary_scale(&self, grid: Grid) -> f64 {
-        if self.recipe.region.is_some() && grid == Grid::WHOLE {
-            layout::zoomed_scale(self.canvas.size, self.recipe)
-        } else {
-            grid.scale(self.canvas.size, self.recipe)
-        }
+    fn fitted(&self, images: Vec<EncodedImage>, scale: f64) -> Fitted {
+        let text_too_small = self.content.has_unreadable_text_at(scale);
+        Fitted { images, text_too_small, shrunk_for_bytes: scale < self.plan.scale }
     }
 
-    fn loses_text(&self, grid: Grid, images: &[EncodedImage]) -> bool {
-        let tile_side = f64::from(grid.tile_size(self.canvas.size).long());
-        let scale = images.iter().map(|image| f64::from(image.size.long()) / tile_side).fold(1.0, f64::min);
-        plan::may_lose_text(scale) && self.letter_height().is_some_and(|height| plan::is_unreadable(height * scale))
+    fn may_add_tiles(&self, grid: Grid) -> bool {
+        grid.can_add_tiles(self.recipe) && (self.recipe.tile_dense || layout::is_long(self.content.canvas.size))
     }
 
-    /// The error is about the budget that the first tile that does not fit would need.
-    fn encode_tiles(&self, grid: Grid, scale: f64) -> Result<Vec<EncodedImage>, usize> {
-        grid.tiles(self.canvas.size).map(|tile| self.encode(tile, scale, self.options)).collect()
+    /// Returns a finer grid for tiles that are `excess` times too long, unless scaling them down is the smaller loss.
+    fn more_tiles(&self, grid: Grid, excess: f64) -> Option<Grid> {
+        let size = self.content.canvas.size;
+        // The length of a file is about proportional to its area.
+        let shrinkage = excess.sqrt();
+        let loses_text =
+            shrinkage >= layout::MIN_TILING_GAIN && self.content.has_small_text_at(self.plan.scale / shrinkage);
+        grid.finer_for_page(size, self.recipe).or_else(|| {
+            (self.recipe.tile_dense && loses_text).then(|| grid.multiplied(excess, size, self.recipe)).flatten()
+        })
     }
 
-    fn shrink_tiles_to_fit(&self, grid: Grid, scale: f64) -> Result<Vec<EncodedImage>, FileProblem> {
-        grid.tiles(self.canvas.size).map(|tile| self.shrink_to_fit(tile, scale, self.options)).collect()
+    /// The error is about the length of the first tile that does not fit.
+    fn encode_tiles(&self, grid: Grid) -> Result<Vec<EncodedImage>, usize> {
+        let tiles = cuts::tiles(self.content.canvas, grid);
+        tiles.into_iter().map(|tile| self.encode(tile, self.plan.scale, self.options)).collect()
     }
 
-    fn shrink_to_fit(&self, tile: Region, mut scale: f64, options: EncodeOptions) -> Result<EncodedImage, FileProblem> {
+    /// Returns the image with its scale.
+    fn shrink_to_fit(&self, tile: Region) -> Result<(EncodedImage, f64), FileProblem> {
+        let mut scale = self.plan.scale;
+        let mut options = self.options;
         while f64::from(tile.size().long()) * scale >= 0.5 {
             match self.encode(tile, scale, options) {
-                Ok(image) => return Ok(image),
-                // The size of a file falls at best in proportion to the area. The steps are small, so that they do not
-                // overshoot.
-                Err(needed) => scale *= (0.98 * (options.budget as f64 / needed as f64).sqrt()).clamp(0.7, 0.96),
+                Ok(image) => return Ok((image, scale)),
+                // The length of a file falls at best in proportion to the area. The steps are small, so that they do
+                // not overshoot.
+                Err(needed) => scale *= (0.96 * (options.ceiling as f64 / needed as f64).sqrt()).clamp(0.6, 0.92),
             }
+            options.budget = options.ceiling;
         }
         // The budget is less than a file's headers.
         Err(FileProblem::TooCostly)
     }
 
-    /// The error is about the budget that this scale would need.
+    /// The error is about the length that this scale would need.
     fn encode(&self, tile: Region, scale: f64, options: EncodeOptions) -> Result<EncodedImage, usize> {
+        let whole = self.content.canvas;
         let size = layout::scaled(tile.size(), scale, &self.recipe.bounds);
         let padded = layout::padded(size, &self.recipe.bounds);
-        let canvas = if tile.size() == self.canvas.size && size == tile.size() && padded == size {
-            Cow::Borrowed(self.canvas)
+        let canvas = if tile.size() == whole.size && size == tile.size() && padded == size {
+            Cow::Borrowed(whole)
         } else {
-            Cow::Owned(resize::resize(self.canvas, tile, size).pad(padded))
+            Cow::Owned(resize::resize(whole, tile, size).pad(padded))
         };
-        encode::within_budget(&canvas, options)
+        encode::encode(&canvas, options)
     }
 }

@@ -1,6 +1,8 @@
 //! The geometry of fitting: how far to scale, where to cut tiles and how much to pad.
 
-use crate::domain::attachment::{HardLimits, Recipe, Region, Size};
+use std::ops::Range;
+
+use crate::domain::attachment::{HardLimits, Recipe, Size};
 
 /// A small crop is enlarged towards this long side, but by no more than [`MAX_ZOOM`].
 const ZOOMED_EDGE: f64 = 768.0;
@@ -8,7 +10,7 @@ const MAX_ZOOM: f64 = 4.0;
 /// Bounds the search for a grid, whatever the recipe allows.
 const MAX_TILES: u32 = 256;
 
-/// Tiles cut through lines of text and cost more tokens, so they must raise the scale by at least this factor.
+/// Tiles cost more tokens, so they must raise the scale by at least this factor.
 pub(super) const MIN_TILING_GAIN: f64 = 1.25;
 
 /// The largest scale at which any part of an image of this size can be sent.
@@ -52,6 +54,11 @@ pub(in crate::media) fn padded(size: Size, bounds: &HardLimits) -> Size {
     if size.width >= size.height { Size::new(long, short) } else { Size::new(short, long) }
 }
 
+/// Whether an image is longer than 2.5:1.
+pub(super) fn is_long(size: Size) -> bool {
+    u64::from(size.long()) * 2 > u64::from(size.short()) * 5
+}
+
 /// A division of an image into overlapping tiles of one size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::media) struct Grid {
@@ -62,7 +69,7 @@ pub(in crate::media) struct Grid {
 impl Grid {
     pub const WHOLE: Self = Self { columns: 1, rows: 1 };
 
-    /// Cuts an image that is longer than 2.5:1 into as few tiles as keep the scale that its short side allows.
+    /// Cuts a long image into as few tiles as keep the scale that its short side allows.
     pub fn for_page(size: Size, recipe: &Recipe) -> Self {
         let wanted = fitting_scale(Size::new(size.short(), size.short()), recipe);
         let mut grid = Self::WHOLE;
@@ -71,7 +78,8 @@ impl Grid {
         {
             grid = finer;
         }
-        let gain = grid.scale(size, recipe) / Self::WHOLE.scale(size, recipe);
+        let best_scale = |grid: Self| grid.scale(size, recipe).max(grid.useful_scale(size, recipe));
+        let gain = best_scale(grid) / best_scale(Self::WHOLE);
         if gain >= MIN_TILING_GAIN { grid } else { Self::WHOLE }
     }
 
@@ -86,11 +94,11 @@ impl Grid {
         Self::all(size, recipe).fold(Self::WHOLE, |best, grid| if score(&grid) > score(&best) { grid } else { best })
     }
 
-    /// Returns a grid that has about `factor` times as many tiles and allows `scale`, if the recipe allows one.
-    pub fn multiplied(self, factor: f64, size: Size, scale: f64, recipe: &Recipe) -> Option<Self> {
+    /// Returns a grid that has about `factor` times as many tiles, none of them larger, if the recipe allows one.
+    pub fn multiplied(self, factor: f64, size: Size, recipe: &Recipe) -> Option<Self> {
         let wanted = (f64::from(self.count()) * factor).ceil() as u32;
         let finer = Self::all(size, recipe)
-            .filter(|grid| grid.count() > self.count() && grid.useful_scale(size, recipe) >= scale);
+            .filter(|grid| *grid != self && grid.columns >= self.columns && grid.rows >= self.rows);
         // Rows are preferred to columns, because a horizontal cut leaves lines of text whole.
         finer.min_by_key(|grid| (wanted.saturating_sub(grid.count()), grid.count(), grid.columns))
     }
@@ -111,9 +119,9 @@ impl Grid {
     }
 
     fn along_page(self, size: Size, count: u32, recipe: &Recipe) -> Option<Self> {
-        let is_long = u64::from(size.long()) * 2 > u64::from(size.short()) * 5;
-        let is_allowed = is_long && self.columns.min(self.rows) == 1 && count <= max_tiles(recipe).min(size.long());
         let (columns, rows) = if size.width > size.height { (count, 1) } else { (1, count) };
+        let is_along = columns >= self.columns && rows >= self.rows;
+        let is_allowed = is_long(size) && is_along && count <= max_tiles(recipe).min(size.long());
         (is_allowed && count > self.count()).then_some(Self { columns, rows })
     }
 
@@ -133,17 +141,14 @@ impl Grid {
         useful_size.scale(tile).min(max_scale(tile, recipe.bounds.max_edge, &recipe.bounds))
     }
 
-    /// Returns the tiles in reading order.
-    pub fn tiles(self, size: Size) -> impl Iterator<Item = Region> {
+    /// Returns the pixels that each column of tiles spans, and those that each row spans.
+    pub fn spans(self, size: Size) -> (Vec<Range<u32>>, Vec<Range<u32>>) {
         let tile = self.tile_size(size);
-        let start = |index: u32, count: u32, slack: u32| {
-            (u64::from(slack) * u64::from(index) / u64::from(count - 1).max(1)) as u32
+        let spread = |count: u32, side: u32, length: u32| {
+            let start = |index| (u64::from(length - side) * u64::from(index) / u64::from(count - 1).max(1)) as u32;
+            (0..count).map(start).map(|start| start..start + side).collect()
         };
-        (0..self.count()).map(move |index| {
-            let left = start(index % self.columns, self.columns, size.width - tile.width);
-            let top = start(index / self.columns, self.rows, size.height - tile.height);
-            Region { left, top, right: left + tile.width, bottom: top + tile.height }
-        })
+        (spread(self.columns, tile.width, size.width), spread(self.rows, tile.height, size.height))
     }
 
     /// Neighbouring tiles overlap by a couple of lines or a long word, so that text on a cut is whole in one of them.

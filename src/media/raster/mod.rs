@@ -4,7 +4,9 @@
 pub(super) mod backdrop;
 pub(super) mod canvas;
 mod colour;
+pub(super) mod cuts;
 pub(super) mod decode;
+pub(super) mod detail;
 pub(super) mod encode;
 pub(super) mod fit;
 pub(super) mod layout;
@@ -17,9 +19,8 @@ pub(super) mod text_size;
 use self::{
     decode::{Decoded, animation},
     fit::{Fitted, Fitter},
-    layout::Grid,
     normalize::normalize,
-    plan::Plan,
+    plan::{Content, Plan},
 };
 use crate::domain::attachment::{FileProblem, Format, ImageInfo, Recipe, Rendition, Shown, Size};
 
@@ -31,12 +32,18 @@ pub(super) fn render(file: &[u8], format: Format, recipe: &Recipe) -> Result<Ren
     if !(is_common || recipe.convert || recipe.formats.contains(&format)) {
         return Err(FileProblem::unsupported(format.mime()));
     }
-    let mut decoded = decode::decode(file, format, &|size| ordinary_scale(size, recipe))?;
-    let source = ImageInfo { more_frames: decoded.more_frames, ..ImageInfo::new(format, decoded.upright_size()) };
-    let mut is_acceptable = is_acceptable(file, &decoded, source, recipe);
+    let mut decoded = decode::decode(file, format, &|size| untiled_scale(size, recipe))?;
+    let source = ImageInfo {
+        more_frames: decoded.more_frames,
+        is_incomplete: decoded.is_incomplete,
+        ..ImageInfo::new(format, decoded.upright_size())
+    };
+    let mut is_acceptable = is_acceptable(&decoded, source, recipe);
+
+    let length = format.embedded_len(file.len());
 
     let mut shown = None;
-    if source.more_frames && format == Format::Tiff && !is_acceptable {
+    if source.more_frames && format == Format::Tiff && !(is_acceptable && length <= recipe.budget) {
         return render_pages(file, decoded, source, recipe);
     } else if source.more_frames {
         let frames = animation::scan(file, format);
@@ -48,58 +55,57 @@ pub(super) fn render(file: &[u8], format: Format, recipe: &Recipe) -> Result<Ren
         }
     }
 
-    let length = format.embedded_len(file.len());
-    let is_within_edge = source.size.long() <= recipe.edge();
-    let is_small_enough = length <= recipe.budget || (recipe.keep_dimensions && encode::is_at_floor(file, format));
-    if is_acceptable && is_within_edge && is_small_enough {
+    if is_acceptable && source.size.long() <= recipe.edge() && length <= recipe.budget {
         return Ok(Rendition::Kept(source));
     }
 
     let is_scaled_down = decoded.size != decoded.full_size;
     let canvas = normalize(decoded, recipe.region)?;
-    let mut fitter = Fitter::new(&canvas, format, recipe);
+    let mut content = Content::new(&canvas);
     let full_canvas;
-    if is_scaled_down && plan::may_enlarge(source.size, recipe) {
-        // A JPEG was decoded at a fraction of its size, which is fast and is enough for a photograph. In a screenshot,
-        // the text may have become too small even to be found.
-        let needs_more_pixels = match fitter.letter_height() {
-            Some(height) => {
-                let full_height = height * f64::from(source.size.long()) / f64::from(canvas.size.long());
-                Plan::for_text(source.size, full_height, recipe).is_some()
-            }
-            None => canvas.flat_share() >= 0.5,
-        };
-        if needs_more_pixels {
-            let decoded = decode::decode(file, format, &|size| layout::largest_scale(size, recipe))?;
-            full_canvas = normalize(decoded, recipe.region)?;
-            fitter = Fitter::new(&full_canvas, format, recipe);
+    if is_scaled_down && may_need_tiles(&content, source.size, recipe) {
+        full_canvas = normalize(decode::decode(file, format, &|size| layout::largest_scale(size, recipe))?, None)?;
+        content = Content::new(&full_canvas);
+    }
+    let fitter = Fitter::new(&content, format, recipe);
+
+    let decoded_scale = f64::from(content.canvas.size.long()) / f64::from(source.size.long());
+    let plan = Plan { scale: fitter.plan.scale * decoded_scale, ..fitter.plan };
+    // If the new image would save no tokens, only its length can make it better than the original.
+    let may_stay = is_acceptable && length <= recipe.max_bytes() && plan.is_direct(source.size, recipe);
+    if may_stay && length <= recipe.budget {
+        return Ok(Rendition::Kept(source));
+    }
+    let Fitted { images, text_too_small, shrunk_for_bytes } = fitter.fit()?;
+    let worthwhile_length = recipe.budget.max(length / 3 * 2);
+    if may_stay && (shrunk_for_bytes || images.len() > 1 || images[0].embedded_len() > worthwhile_length) {
+        return Ok(Rendition::Kept(source));
+    }
+    let source = ImageInfo { shown, text_too_small, shrunk_for_bytes, ..source };
+    Ok(Rendition::Redrawn { source, images, undrawn_text: None })
+}
+
+/// The largest scale at which an image of this size is sent, unless it is tiled for its text.
+fn untiled_scale(size: Size, recipe: &Recipe) -> f64 {
+    if recipe.region.is_some() { 1.0 } else { Plan::detailed(size, recipe).scale }
+}
+
+/// Whether a JPEG that was decoded at a fraction of its `full_size` has to be decoded again. The fraction is fast and is
+/// enough for most photographs. But text may have become too small even to be found.
+fn may_need_tiles(content: &Content, full_size: Size, recipe: &Recipe) -> bool {
+    let factor = f64::from(full_size.long()) / f64::from(content.canvas.size.long());
+    plan::may_tile_text(full_size, recipe)
+        && match content.text() {
+            Some(text) => Plan::for_text(full_size, text.scaled(factor), recipe).is_some(),
+            None => content.canvas.flat_share() >= 0.5 || detail::has_crowded_strokes(content.canvas),
         }
-    }
-    let needs_every_pixel = fitter.plan_for_text() == Some(Plan { grid: Grid::WHOLE, scale: 1.0 });
-    if is_acceptable && is_small_enough && needs_every_pixel {
-        return Ok(Rendition::Kept(source));
-    }
-
-    let Fitted { images, text_too_small } = fitter.fit()?;
-    // A screenshot that keeps its dimensions may exceed the budget, so the new image can be larger than the original.
-    if is_acceptable && recipe.keep_dimensions && images.iter().any(|image| image.embedded_len() >= length) {
-        return Ok(Rendition::Kept(source));
-    }
-    Ok(Rendition::Redrawn { source: ImageInfo { shown, text_too_small, ..source }, images, undrawn_text: None })
 }
 
-/// The scale at which an image of this size is sent if it has no small text.
-fn ordinary_scale(size: Size, recipe: &Recipe) -> f64 {
-    if recipe.region.is_some() { 1.0 } else { Plan::ordinary(size, recipe).scale }
-}
-
-/// Whether the provider would accept the file and show it correctly. The recipe's edge is not considered.
-fn is_acceptable(file: &[u8], decoded: &Decoded, source: ImageInfo, recipe: &Recipe) -> bool {
-    let max_bytes = if recipe.keep_dimensions { recipe.bounds.max_bytes } else { recipe.budget };
+/// Whether the provider would show the file correctly. Its length and the recipe's edge are not considered.
+fn is_acceptable(decoded: &Decoded, source: ImageInfo, recipe: &Recipe) -> bool {
     !recipe.reencode
         && recipe.region.is_none()
         && recipe.formats.contains(&source.format)
-        && source.format.embedded_len(file.len()) <= max_bytes
         && recipe.bounds.admits(source.size)
         && decoded.is_portable
         && (!recipe.bounds.ignores_exif_and_alpha || decoded.is_upright_and_opaque())
@@ -114,7 +120,7 @@ fn render_pages(file: &[u8], first: Decoded, mut source: ImageInfo, recipe: &Rec
     let page_recipe = Recipe { max_tiles: if later_pages.is_empty() { recipe.max_tiles } else { 1 }, ..recipe.clone() };
     let fit_page = |page| fit::fit(&normalize(page, recipe.region)?, Format::Tiff, &page_recipe);
 
-    let Fitted { mut images, mut text_too_small } = fit_page(first)?;
+    let Fitted { mut images, mut text_too_small, mut shrunk_for_bytes } = fit_page(first)?;
     let mut pixels = source.size.pixels();
     for page in later_pages.iter().take(max_pages.saturating_sub(1)) {
         pixels += page.size.pixels();
@@ -125,9 +131,10 @@ fn render_pages(file: &[u8], first: Decoded, mut source: ImageInfo, recipe: &Rec
         let Ok(fitted) = decode::tiff::decode_page(file, page.index).and_then(fit_page) else { break };
         images.extend(fitted.images);
         text_too_small |= fitted.text_too_small;
+        shrunk_for_bytes |= fitted.shrunk_for_bytes;
     }
 
-    source.text_too_small = text_too_small;
+    source = ImageInfo { text_too_small, shrunk_for_bytes, ..source };
     if !later_pages.is_empty() {
         source.shown = Some(Shown::Pages { total: later_pages.len() as u32 + 1 });
     }

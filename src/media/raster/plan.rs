@@ -1,20 +1,33 @@
 //! Decides how many tiles an image gets, and at which scale.
 //!
-//! Most images are scaled to the recipe's edge. One whose text would be too small there is sent larger, as far as the
-//! model uses the pixels, and is tiled if that is not enough.
+//! The yardstick is what the model would have seen of the original. An image is scaled below that only as far as its
+//! detail survives, and no further than the recipe's edge. Tiles cost more tokens than the original would have, so they
+//! are only for long pages and for text that one image would lose.
 
-use super::layout::{self, Grid};
-use crate::domain::attachment::{Recipe, Size};
+use std::cell::OnceCell;
+
+use super::{
+    canvas::Canvas,
+    detail,
+    layout::{self, Grid},
+    resize::resize,
+    text_size::{self, TextSize},
+};
+use crate::domain::attachment::{Recipe, Region, Size};
 
 // These are letter heights in pixels, as `text_size` measures them. They come from OCR of real screenshots at several
 // scales, which starts to lose words at about 6 pixels and loses many below 5.
 
-/// Text that would be smaller than this gets more pixels.
-const SMALL_TEXT: f64 = 6.25;
-/// Small text gets enough pixels to be this high.
+/// Tiles give small text enough pixels to be this high.
 const READABLE_TEXT: f64 = 7.3;
+/// Text that is smaller than this starts to lose words.
+const SMALL_TEXT: f64 = 6.25;
 /// If text is sent smaller than this, the model is told that it may be unreadable.
 const UNREADABLE_TEXT: f64 = 5.2;
+/// Most words are lost at this height.
+const LOST_TEXT: f64 = 4.3;
+/// Lines of text that cover less of an image than this are a thumbnail or a footnote.
+const MIN_TEXT_COVERAGE: f64 = 0.02;
 
 /// An image that needs this scale or more is not scaled at all, because resampling blurs text and adds bytes.
 const NEARLY_FULL_SCALE: f64 = 0.9;
@@ -26,44 +39,91 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// The plan for an image without small text.
+    /// The plan for an image without fine detail.
     pub fn ordinary(size: Size, recipe: &Recipe) -> Self {
         let grid = Grid::for_page(size, recipe);
-        Self { grid, scale: grid.scale(size, recipe) }
+        let is_zoomed = recipe.region.is_some() && grid == Grid::WHOLE;
+        Self { grid, scale: if is_zoomed { layout::zoomed_scale(size, recipe) } else { grid.scale(size, recipe) } }
     }
 
-    /// Returns a larger plan if letters of this height need one and the recipe allows one.
-    pub fn for_text(size: Size, letter_height: f64, recipe: &Recipe) -> Option<Self> {
+    /// The plan for an image whose detail needs every pixel that the model uses.
+    pub fn detailed(size: Size, recipe: &Recipe) -> Self {
         let ordinary = Self::ordinary(size, recipe);
-        if letter_height * ordinary.scale >= SMALL_TEXT {
-            return None;
-        }
-        let needed = READABLE_TEXT / letter_height;
-        let wanted = if needed >= NEARLY_FULL_SCALE { 1.0 } else { needed };
-        let with_grid = |grid: Grid| Self { grid, scale: grid.useful_scale(size, recipe).min(wanted) };
+        Self { scale: ordinary.grid.useful_scale(size, recipe).max(ordinary.scale), ..ordinary }
+    }
 
-        let mut plan = with_grid(ordinary.grid);
-        if recipe.tile_dense {
-            let tiled = with_grid(Grid::for_scale(size, wanted, recipe));
-            if tiled.scale.min(needed) >= plan.scale * layout::MIN_TILING_GAIN {
-                plan = tiled;
-            }
-        }
-        (plan.scale > ordinary.scale).then_some(plan)
+    /// Returns tiles if text of this size is a reason for them, and the recipe allows them.
+    pub fn for_text(size: Size, text: TextSize, recipe: &Recipe) -> Option<Self> {
+        let Self { grid, .. } = Self::ordinary(size, recipe);
+        let seen = grid.useful_scale(size, recipe);
+        // A model whose size is unknown might have read even a footnote directly, and a long page is tiled anyway.
+        let has_reason = if recipe.useful_size.is_none() || grid != Grid::WHOLE {
+            text.small * seen < SMALL_TEXT
+        } else {
+            text.typical * seen < LOST_TEXT && text.coverage >= MIN_TEXT_COVERAGE
+        };
+        let needed = READABLE_TEXT / text.small;
+        let grid = Grid::for_scale(size, full_if_nearly(needed), recipe);
+        let scale = grid.useful_scale(size, recipe).min(full_if_nearly(needed));
+        let gains_enough = scale.min(needed) >= seen * layout::MIN_TILING_GAIN;
+        (has_reason && gains_enough && may_tile_text(size, recipe)).then_some(Self { grid, scale })
+    }
+
+    /// Whether the model gets the same pixels as it would make of the original.
+    pub fn is_direct(self, size: Size, recipe: &Recipe) -> bool {
+        let direct_scale = recipe.useful_size.map_or(1.0, |useful_size| useful_size.scale(size));
+        // Sizes are rounded to whole pixels, and to whole patches.
+        self.grid == Grid::WHOLE && self.scale >= direct_scale * if direct_scale < 1.0 { 0.99 } else { 1.0 }
     }
 }
 
-/// Whether the recipe could give an image of this size more pixels than its ordinary plan does.
-pub(super) fn may_enlarge(size: Size, recipe: &Recipe) -> bool {
-    let is_allowed = !recipe.keep_dimensions && (recipe.tile_dense || recipe.useful_size.is_some());
-    is_allowed && Plan::ordinary(size, recipe).scale < 1.0
+/// Whether tiles could show the text of an image of this size much larger than the model would see it without them.
+pub(super) fn may_tile_text(size: Size, recipe: &Recipe) -> bool {
+    let seen = Plan::ordinary(size, recipe).grid.useful_scale(size, recipe);
+    recipe.tile_dense && Grid::WHOLE.can_add_tiles(recipe) && seen * layout::MIN_TILING_GAIN <= 1.0
 }
 
-/// Whether scaling by this much could make readable text unreadable.
-pub(super) fn may_lose_text(scale: f64) -> bool {
-    scale < NEARLY_FULL_SCALE
+fn full_if_nearly(scale: f64) -> f64 {
+    if scale >= NEARLY_FULL_SCALE { 1.0 } else { scale }
 }
 
-pub(super) fn is_unreadable(letter_height: f64) -> bool {
-    letter_height < UNREADABLE_TEXT
+/// A canvas, and what has been measured of it. A measurement is made only if a decision depends on it.
+pub(super) struct Content<'a> {
+    pub canvas: &'a Canvas,
+    text: OnceCell<Option<TextSize>>,
+}
+
+impl<'a> Content<'a> {
+    pub fn new(canvas: &'a Canvas) -> Self {
+        Self { canvas, text: OnceCell::new() }
+    }
+
+    pub fn plan(&self, recipe: &Recipe) -> Plan {
+        let size = self.canvas.size;
+        if may_tile_text(size, recipe)
+            && let Some(tiled) = self.text().and_then(|text| Plan::for_text(size, text, recipe))
+        {
+            return tiled;
+        }
+        let (least, most) = (Plan::ordinary(size, recipe), Plan::detailed(size, recipe));
+        if least == most {
+            return least;
+        }
+        let seen = resize(self.canvas, Region::all_of(size), size.scaled(most.scale));
+        let share = full_if_nearly(detail::least_scale(&seen));
+        Plan { scale: (most.scale * share).max(least.scale), ..most }
+    }
+
+    pub fn text(&self) -> Option<TextSize> {
+        *self.text.get_or_init(|| text_size::estimate(self.canvas))
+    }
+
+    /// Whether scaling by this much would start to lose words.
+    pub fn has_small_text_at(&self, scale: f64) -> bool {
+        self.text().is_some_and(|text| text.small * scale < SMALL_TEXT)
+    }
+
+    pub fn has_unreadable_text_at(&self, scale: f64) -> bool {
+        scale < NEARLY_FULL_SCALE && self.text().is_some_and(|text| text.small * scale < UNREADABLE_TEXT)
+    }
 }

@@ -22,10 +22,27 @@ const MIN_CLEAR_RUNS: usize = 12;
 /// This share of the text may be smaller than the estimate.
 const SMALLER_SHARE: f64 = 0.12;
 
-/// Returns the height in pixels of the image's smaller letters, or `None` if it has little or no text.
-///
-/// The height lies between that of a lower-case x and that of a capital, at about 0.55 of the font size.
-pub(in crate::media) fn estimate(canvas: &Canvas) -> Option<f64> {
+/// A letter's height is in pixels. It lies between that of a lower-case x and that of a capital, at about 0.55 of the
+/// font size.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::media) struct TextSize {
+    /// The height of the smaller letters.
+    pub small: f64,
+    /// Half of the area of the text has letters of at most this height.
+    pub typical: f64,
+    /// The share of the image that lines of text cover.
+    pub coverage: f64,
+}
+
+impl TextSize {
+    /// The same text in an image that is `factor` times as large.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { small: self.small * factor, typical: self.typical * factor, ..self }
+    }
+}
+
+/// Returns `None` if the image has little or no text.
+pub(in crate::media) fn estimate(canvas: &Canvas) -> Option<TextSize> {
     let edges = edges_by_strip(canvas);
     let strips: Vec<_> = edges.iter().map(|rows| find_runs(rows)).collect();
     let mut text: Vec<&Run> = Vec::new();
@@ -39,14 +56,22 @@ pub(in crate::media) fn estimate(canvas: &Canvas) -> Option<f64> {
     }
 
     text.sort_by(|one, other| one.letter_height().total_cmp(&other.letter_height()));
-    let mut to_skip = text.iter().map(|run| run.edges_per_row).sum::<f64>() * SMALLER_SHARE;
-    for run in text {
-        to_skip -= run.edges_per_row;
-        if to_skip <= 0.0 {
-            return Some(run.letter_height());
-        }
-    }
-    None
+    let area = |run: &Run| (run.rows.len() * STRIP_PIXELS) as f64;
+    Some(TextSize {
+        small: height_at_share(&text, SMALLER_SHARE, |run| run.edges_per_row)?,
+        typical: height_at_share(&text, 0.5, area)?,
+        coverage: text.iter().copied().map(area).sum::<f64>() / canvas.size.pixels() as f64,
+    })
+}
+
+/// Returns the height below which `share` of the weight lies. The runs are sorted by height.
+fn height_at_share(runs: &[&Run], share: f64, weight: impl Fn(&Run) -> f64) -> Option<f64> {
+    let mut to_skip = runs.iter().map(|run| weight(run)).sum::<f64>() * share;
+    let run = runs.iter().find(|run| {
+        to_skip -= weight(run);
+        to_skip <= 0.0
+    });
+    run.map(|run| run.letter_height())
 }
 
 /// Foliage and buildings make runs too, but few that have clear space around them. So in a photograph, such runs must

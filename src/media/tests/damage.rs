@@ -26,11 +26,39 @@ fn a_file_without_its_end_or_its_middle_is_damaged() {
 }
 
 #[test]
-fn one_wrong_bit_in_a_png_is_damage() {
-    let mut file = png(photo(64, 64, 40));
-    let last_of_the_pixels = file.len() - 30;
-    file[last_of_the_pixels] ^= 1;
-    assert_eq!(render(&file, None, &recipe()), DAMAGED);
+fn a_wrong_checksum_in_a_png_loses_no_pixel() {
+    let file = png(page(64, 64, 1));
+    // These are the checksums of the header, the pixels and their chunk.
+    for (at, is_incomplete) in [(30, false), (file.len() - 18, true), (file.len() - 14, false)] {
+        let mut file = file.clone();
+        file[at] ^= 1;
+        assert!(pixels(&only_image(&file, &recipe())) == page(64, 64, 1), "{at}");
+        assert_eq!(info(&file, &recipe()).is_incomplete, is_incomplete, "{at}");
+    }
+}
+
+#[test]
+fn a_file_that_lacks_less_than_a_tenth_is_shown_and_called_incomplete() {
+    for format in [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::Bmp] {
+        let file = file(photo(200, 400, 40), format);
+        assert!(info(&file[..file.len() / 100 * 97], &recipe()).is_incomplete, "{format:?}");
+        assert_eq!(render(&file[..file.len() / 100 * 80], None, &recipe()), DAMAGED, "{format:?}");
+    }
+}
+
+#[test]
+fn a_gif_with_an_odd_header_is_shown_whole() {
+    let gif = file(page(64, 64, 1), ImageFormat::Gif);
+    let first_block = 13 + if gif[10] & 0x80 == 0 { 0 } else { 6 << (gif[10] & 7) };
+    let (header, blocks) = gif.split_at(first_block);
+    for odd in [
+        [&gif[..6], &[0; 4], &gif[10..]].concat(),
+        [&gif[..6], &[9, 0, 9, 0], &gif[10..]].concat(),
+        [header, b"\0", blocks].concat(),
+        [header, b"!\xf9\x05\0\0\0\0\0\0", blocks].concat(),
+    ] {
+        assert!(pixels(&only_image(&odd, &recipe())) == page(64, 64, 1));
+    }
 }
 
 #[test]

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use image::imageops;
 
 use super::*;
-use crate::domain::attachment::{FileProblem, Region};
+use crate::{
+    domain::attachment::{FileProblem, Region},
+    media::raster::{cuts, layout::Grid},
+};
 
 fn colours(image: &EncodedImage) -> HashSet<[u8; 3]> {
     pixels(image).pixels().map(|pixel| pixel.0).collect()
@@ -13,7 +16,7 @@ fn colours(image: &EncodedImage) -> HashSet<[u8; 3]> {
 
 #[test]
 fn a_screenshot_becomes_a_png_and_a_photo_a_jpeg_both_exactly_at_the_edge() {
-    let screenshot = only_image(&png(page(900, 600, 2)), &recipe());
+    let screenshot = only_image(&png(page(900, 600, 4)), &recipe());
     assert_eq!((screenshot.format, screenshot.size), (Format::Png, Size::new(400, 267)));
     // Large enough to be halved by the decoder.
     let photo = only_image(&file(photo(675, 900, 12), ImageFormat::Jpeg), &recipe());
@@ -47,6 +50,20 @@ fn noise_is_scaled_down_only_as_far_as_the_budget_requires() {
 }
 
 #[test]
+fn a_budget_with_a_ceiling_gives_way_to_the_floor_and_a_cap_takes_pixels() {
+    let file = png(photo(400, 400, 40));
+    let capped = Recipe { budget: 12_000, ..recipe() };
+    assert!(only_image(&file, &capped).size.width < 400);
+    assert!(info(&file, &capped).shrunk_for_bytes);
+
+    let yielding = Recipe { ceiling: Some(200_000), ..capped };
+    let fitted = only_image(&file, &yielding);
+    assert_eq!(fitted.size.width, 400);
+    assert!(!info(&file, &yielding).shrunk_for_bytes);
+    assert!(matches!(render(&fitted.data, None, &yielding), Rendition::Kept(_)));
+}
+
+#[test]
 fn dithering_is_kept_exactly() {
     let mut rng = fastrand::Rng::with_seed(3);
     let image = RgbImage::from_fn(200, 100, |_, _| Rgb([if rng.u8(..3) == 0 { 0 } else { 255 }; 3]));
@@ -54,12 +71,16 @@ fn dithering_is_kept_exactly() {
 }
 
 #[test]
-fn a_long_page_becomes_overlapping_tiles_in_reading_order() {
+fn a_long_page_is_cut_between_its_lines_into_tiles_in_reading_order() {
     let image = page(300, 1300, 1);
     let tiles = images(&png(image.clone()), &recipe());
-    assert_eq!(sizes(&tiles), [(300, 361); 4]);
-    for (tile, top) in tiles.iter().zip([0, 313, 626, 939]) {
-        assert!(pixels(tile) == imageops::crop_imm(&image, 0, top, 300, 361).to_image());
+    let regions = cuts::tiles(&canvas(&image), Grid::for_page(Size::new(300, 1300), &recipe()));
+    assert_eq!((tiles.len(), regions.len()), (4, 4));
+    for (tile, Region { top, bottom, .. }) in tiles.iter().zip(regions) {
+        assert!(pixels(tile) == imageops::crop_imm(&image, 0, top, 300, bottom - top).to_image());
+        let is_between_lines = |row: u32| !(3..=10).contains(&(row % 14));
+        assert!(is_between_lines(top), "{top}");
+        assert!(is_between_lines(bottom), "{bottom}");
     }
     assert_eq!(sizes(&images(&png(page(1300, 300, 1)), &recipe())), [(361, 300); 4]);
 }
@@ -67,7 +88,8 @@ fn a_long_page_becomes_overlapping_tiles_in_reading_order() {
 #[test]
 fn tiles_are_scaled_down_at_the_tile_limit() {
     let file = png(page(300, 1300, 1));
-    assert_eq!(sizes(&images(&file, &Recipe { max_tiles: 2, ..recipe() })), [(178, 400); 2]);
+    let tiles = images(&file, &Recipe { max_tiles: 2, ..recipe() });
+    assert_eq!(tiles.iter().map(|tile| tile.size.width).collect::<Vec<_>>(), [178; 2]);
     assert_eq!(sizes(&images(&file, &Recipe { max_tiles: 1, ..recipe() })), [(92, 400)]);
     assert_eq!(sizes(&images(&png(page(400, 1000, 1)), &recipe())), [(160, 400)], "2.5:1 is not yet long");
 }

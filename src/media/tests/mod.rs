@@ -15,7 +15,7 @@ use std::{
 
 use image::{DynamicImage, ImageFormat, Rgb, RgbImage};
 
-use super::render;
+use super::{raster::canvas::Canvas, render};
 use crate::domain::attachment::{EncodedImage, Format, HardLimits, ImageInfo, Recipe, Rendition, Size};
 
 fn recipe() -> Recipe {
@@ -88,6 +88,10 @@ fn photo(width: u32, height: u32, grain: u8) -> RgbImage {
         let wave = |period: f32| (((x as f32 / period).sin() + (y as f32 * 1.3 / period).cos()) * 45.0 + 100.0) as u8;
         Rgb([17.0, 29.0, 43.0].map(|period| wave(period).wrapping_add(rng.u8(..=grain))))
     })
+}
+
+fn canvas(image: &RgbImage) -> Canvas {
+    Canvas::new(Size::new(image.width(), image.height()), image.to_vec())
 }
 
 fn fixture(name: &str) -> Vec<u8> {

@@ -4,7 +4,10 @@ use fastrand::Rng;
 use image::imageops;
 
 use super::*;
-use crate::{domain::attachment::UsefulSize, media::raster::layout::Grid};
+use crate::{
+    domain::attachment::UsefulSize,
+    media::raster::{cuts, layout::Grid},
+};
 
 #[test]
 fn every_output_meets_its_recipe_is_repeatable_and_is_kept_if_sent_again() {
@@ -21,8 +24,8 @@ fn every_output_meets_its_recipe_is_repeatable_and_is_kept_if_sent_again() {
         assert!((1..=recipe.max_tiles as usize).contains(&images.len()), "seed {seed}");
         for image in images {
             pixels(&image);
-            let max_bytes = if recipe.keep_dimensions { recipe.bounds.max_bytes } else { recipe.budget };
-            assert!(image.embedded_len() <= max_bytes && recipe.formats.contains(&image.format), "seed {seed}");
+            assert!(image.embedded_len() <= recipe.max_bytes(), "seed {seed}");
+            assert!(recipe.formats.contains(&image.format), "seed {seed}");
             let max_edge = recipe.edge().max(recipe.useful_size.map_or(0, |size| size.long_side));
             assert!(image.size.long() <= max_edge && recipe.bounds.admits(image.size), "seed {seed}");
             // The text of an enlarged image is measured again, and may come out a little different.
@@ -34,21 +37,27 @@ fn every_output_meets_its_recipe_is_repeatable_and_is_kept_if_sent_again() {
 }
 
 #[test]
-fn tiles_cover_the_image_and_overlap() {
+fn tiles_cover_the_image() {
     let rng = &mut Rng::with_seed(4);
-    for _ in 0..500 {
-        let size = Size::new(rng.u32(1..4000), rng.u32(1..30_000));
-        let recipe = Recipe { max_tiles: rng.u32(1..20), ..recipe() };
+    for _ in 0..60 {
+        let size = Size::new(rng.u32(1..500), rng.u32(1..1500));
+        let mut image = RgbImage::new(size.width, size.height);
+        for _ in 0..rng.u32(..30) {
+            let (left, top) = (rng.u32(..size.width), rng.u32(..size.height));
+            imageops::replace(&mut image, &page(rng.u32(1..200), rng.u32(1..200), 1), left.into(), top.into());
+        }
+        let recipe = Recipe { max_tiles: rng.u32(1..20), max_edge: 120, ..recipe() };
         for grid in [Grid::for_page(size, &recipe), Grid::for_scale(size, rng.f64(), &recipe)] {
-            let tiles: Vec<_> = grid.tiles(size).collect();
-            let (first, last) = (tiles[0], tiles[tiles.len() - 1]);
+            let tiles = cuts::tiles(&canvas(&image), grid);
             assert!(tiles.len() <= recipe.max_tiles as usize);
-            assert_eq!((first.left, first.top, last.right, last.bottom), (0, 0, size.width, size.height));
-            for pair in tiles.windows(2) {
-                let is_beside = pair[1].top == pair[0].top && pair[1].left + 40 < pair[0].right;
-                let is_below = pair[1].left == 0 && pair[0].right == size.width && pair[1].top + 40 < pair[0].bottom;
-                assert!(is_beside || is_below, "{size}: {pair:?}");
+            let mut is_covered = vec![vec![false; size.width as usize]; size.height as usize];
+            for tile in tiles {
+                assert!(tile.size().pixels() > 0, "{size}: {tile:?}");
+                for row in &mut is_covered[tile.top as usize..tile.bottom as usize] {
+                    row[tile.left as usize..tile.right as usize].fill(true);
+                }
             }
+            assert!(!is_covered.concat().contains(&false), "{size}: {grid:?}");
         }
     }
 }
@@ -79,6 +88,7 @@ fn random_recipe(rng: &mut Rng) -> Recipe {
     Recipe {
         formats: formats[rng.usize(..4)].to_vec(),
         budget,
+        ceiling: rng.bool().then_some(bounds.max_bytes),
         max_edge,
         max_tiles: rng.u32(1..7),
         tile_dense: rng.bool(),

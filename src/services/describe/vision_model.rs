@@ -84,7 +84,7 @@ impl VisionModel {
         let mut profile =
             self.credentials.upstream.profile(&LimitOverrides { animation: Some(false), ..LimitOverrides::default() });
         profile.formats.retain(|format| matches!(format, Format::Png | Format::Jpeg));
-        let vision = ImageSettings { embed_target_bytes: 1 << 20, tile_dense: true, ..ImageSettings::default() };
+        let vision = ImageSettings { embed_target_bytes: Some(1 << 20), tile_dense: true, ..ImageSettings::default() };
         policy::recipe(&vision, &profile, SlotNeeds { reencode: true, ..SlotNeeds::default() })
     }
 

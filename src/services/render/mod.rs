@@ -28,7 +28,7 @@ use crate::{
 
 /// This is part of every rendition's key. Conversations under way need the bytes that they have had so far, so a better
 /// encoder is no reason to change it. Stored renditions that are wrong are one.
-const EPOCH: &[u8] = b"1";
+const EPOCH: &[u8] = b"2";
 
 #[derive(Clone)]
 pub struct Renderer {
@@ -226,6 +226,6 @@ mod tests {
         let recipe = Recipe { region, bounds, ..Recipe::plain(&[Format::Png, Format::Jpeg], 262_144, 1568) };
         let original = Original::new(Payload::new("data:image/png;base64,AAAA".into(), None));
         let key = rendition_key(&original, &recipe).unwrap();
-        assert_eq!(key.to_string(), "0e564f66deefd5c98af617c52d8e35e3047d92071b02cf96a594618b1545b993");
+        assert_eq!(key.to_string(), "9fb38cd82346a256aa1dd4e60a1213f47ad70130f1332a34a79e351c7906700c");
     }
 }

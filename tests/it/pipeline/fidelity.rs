@@ -33,14 +33,14 @@ async fn small_text_gets_the_pixels_that_the_model_uses_or_else_tiles() {
     assert_eq!(send(json!({}), "claude-opus-5-5", &image).await.0, [(2400, 1000)]);
 
     let (sizes, text) = send(json!({}), "unknown", &image).await;
-    assert_eq!(sizes, [(1260, 1000); 2]);
+    assert_eq!(sizes, [(1257, 1000), (1258, 1000)]);
     assert!(text.contains("2 overlapping tiles") && !text.contains("too small"), "{text}");
 }
 
 #[tokio::test]
-async fn the_old_defaults_give_one_image_and_the_note_says_that_text_is_lost() {
-    let old_defaults = json!({"max_edge_pixels": 1568, "tile_dense": false});
-    let (sizes, text) = send(old_defaults, "claude-opus-5-5", &small_text()).await;
+async fn an_edge_without_tiles_gives_one_image_and_the_note_says_that_text_is_lost() {
+    let capped = json!({"max_edge_pixels": 1568, "tile_dense": false});
+    let (sizes, text) = send(capped, "claude-opus-5-5", &small_text()).await;
     assert_eq!(sizes, [(1568, 653)]);
     assert!(text.contains("some of its text may be too small to read"), "{text}");
 }

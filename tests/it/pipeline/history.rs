@@ -95,6 +95,20 @@ async fn tiles_count_singly_against_the_provider_and_go_together() {
 }
 
 #[tokio::test]
+async fn the_note_for_a_repeat_says_which_image_came_back() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({"vision": {"max_calls_per_image": 1}})).await;
+    for (seeds, expected) in
+        [([1, 2, 1], "but the one before the latest 1; use that"), ([1, 2, 2], "time(s); use the copy above")]
+    {
+        let history: Vec<_> =
+            (0..).zip(seeds).flat_map(|(id, seed)| tool(Responses, &format!("c{id}"), [png(seed)])).collect();
+        let prose = pixgate.forward(&provider, &request(Responses, "sighted", &history)).await.prose();
+        assert!(prose.contains(expected), "{prose}");
+    }
+}
+
+#[tokio::test]
 async fn a_subagent_gets_three_copies_of_one_image() {
     let provider = Provider::start().await;
     let pixgate = Pixgate::start(&provider, json!({})).await;

@@ -82,11 +82,12 @@ pub fn draw<'a>(page: &'a Page<'a>, recipe: &Recipe) -> Result<Rendition, FilePr
     if let Some(font) = substitute.font() {
         draw_values(&fields, &font, from_upright_page, &mut context);
     }
-    let fit::Fitted { images, text_too_small } = fit::fit(&rasterize(context, canvas_size), Format::Png, recipe)?;
+    let fit::Fitted { images, text_too_small, shrunk_for_bytes } =
+        fit::fit(&rasterize(context, canvas_size), Format::Png, recipe)?;
 
     let mut undrawn = substitute.lacking(&wanted);
     undrawn.extend(lacking.get(&char::REPLACEMENT_CHARACTER));
-    let source = ImageInfo { text_too_small, ..ImageInfo::new(Format::Png, size) };
+    let source = ImageInfo { text_too_small, shrunk_for_bytes, ..ImageInfo::new(Format::Png, size) };
     Ok(Rendition::Redrawn { source, images, undrawn_text: undrawn_text(&marks, &undrawn) })
 }
 

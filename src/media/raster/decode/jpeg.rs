@@ -4,14 +4,26 @@ use image::metadata::Orientation;
 use libjpeg_turbo_rs::{Decoder, JpegError, PixelFormat, ScalingFactor};
 use memchr::memmem;
 
-use super::{Channels, Decoded, check_size};
+use super::{Channels, Decoded, check_size, salvage};
 use crate::{
     domain::attachment::{FileProblem, Size},
     media::{raster::colour, sniff},
 };
 
+const END_MARKER: &[u8] = b"\xff\xd9";
+
 pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Decoded, FileProblem> {
+    match read(file, scale_for, false) {
+        // A progressive file is decoded only if it has an end.
+        Err(FileProblem::Damaged) => read(&[file, END_MARKER].concat(), scale_for, true),
+        decoded => decoded,
+    }
+}
+
+/// A lenient decoder leaves blank what it cannot read, and goes on at the next restart marker.
+fn read(file: &[u8], scale_for: &dyn Fn(Size) -> f64, is_lenient: bool) -> Result<Decoded, FileProblem> {
     let mut decoder = Decoder::new(file).map_err(to_problem)?;
+    decoder.set_lenient(is_lenient);
     let header = decoder.header();
     let full_size = Size::new(header.width.into(), header.height.into());
     let (channels, pixel_format) = match header.components.len() {
@@ -30,6 +42,11 @@ pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Dec
     }
     decoder.set_output_format(pixel_format);
     let mut image = decoder.decode_image().map_err(to_problem)?;
+    if is_lenient {
+        let pixels = image.data.chunks_exact(channels.count());
+        let blank = pixels.clone().filter(|pixel| pixel.iter().all(|&sample| sample == salvage::BLANK));
+        salvage::check_missing(blank.count(), pixels.len())?;
+    }
     if channels == Channels::Cmyk {
         // Photoshop stores inks inverted, and every other writer follows it.
         image.data.iter_mut().for_each(|ink| *ink = !*ink);
@@ -38,7 +55,8 @@ pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Dec
         full_size,
         profile: image.icc_profile.as_deref().and_then(colour::from_icc),
         orientation: image.exif_orientation().and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms),
-        is_portable: is_ordinary && !decoder.is_arithmetic() && has_end_marker(file),
+        is_incomplete: is_lenient,
+        is_portable: is_ordinary && !is_lenient && !decoder.is_arithmetic() && has_end_marker(file),
         ..Decoded::new(Size::new(image.width as u32, image.height as u32), channels, image.data)?
     })
 }
@@ -46,7 +64,7 @@ pub(super) fn decode(file: &[u8], scale_for: &dyn Fn(Size) -> f64) -> Result<Dec
 /// The search starts at the first scan, because an earlier end marker belongs to a thumbnail.
 fn has_end_marker(file: &[u8]) -> bool {
     let first_scan = sniff::jpeg_segments(file).last().map_or(0, |(_, body)| body.end);
-    memmem::rfind(&file[first_scan..], b"\xff\xd9").is_some()
+    memmem::rfind(&file[first_scan..], END_MARKER).is_some()
 }
 
 fn to_problem(error: JpegError) -> FileProblem {

@@ -5,6 +5,7 @@ pub(super) mod animation;
 mod avif;
 mod depth;
 mod fax;
+mod gif;
 #[cfg(feature = "heic")]
 mod heic;
 #[cfg(any(feature = "avif", feature = "heic"))]
@@ -13,6 +14,7 @@ mod jpeg;
 #[cfg(feature = "jxl")]
 mod jxl;
 mod png;
+mod salvage;
 mod simple;
 pub(super) mod tiff;
 
@@ -38,6 +40,8 @@ pub(in crate::media) struct Decoded {
     pub more_frames: bool,
     /// Whether other decoders would accept the file. They may refuse one that has all its pixels but no end marker.
     pub is_portable: bool,
+    /// The file is damaged, and a small part of the samples is blank or may be wrong.
+    pub is_incomplete: bool,
 }
 
 /// Alpha is not premultiplied. In CMYK, 0 means no ink.
@@ -61,7 +65,8 @@ pub(in crate::media) fn decode(
         Format::Png => png::decode(file),
         Format::Jpeg => jpeg::decode(file, scale_for),
         Format::Tiff => tiff::decode_page(file, 0),
-        Format::Gif | Format::Webp | Format::Bmp | Format::Ico | Format::Pnm | Format::Qoi | Format::Tga => {
+        Format::Gif => gif::decode(file),
+        Format::Webp | Format::Bmp | Format::Ico | Format::Pnm | Format::Qoi | Format::Tga => {
             simple::decode(file, format)
         }
         #[cfg(feature = "avif")]
@@ -89,6 +94,7 @@ impl Decoded {
             orientation,
             more_frames: false,
             is_portable: true,
+            is_incomplete: false,
         })
     }
 

@@ -1,17 +1,14 @@
-//! Decodes the formats that the `image` crate reads: GIF, WebP, BMP, ICO, PNM, QOI and TGA.
+//! Decodes the formats that the `image` crate reads: WebP, BMP, ICO, PNM, QOI and TGA.
 
 use std::io::Cursor;
 
 use image::{
     ImageDecoder, ImageError, ImageResult,
-    codecs::{
-        bmp::BmpDecoder, gif::GifDecoder, ico::IcoDecoder, pnm::PnmDecoder, qoi::QoiDecoder, tga::TgaDecoder,
-        webp::WebPDecoder,
-    },
+    codecs::{bmp::BmpDecoder, ico::IcoDecoder, pnm::PnmDecoder, qoi::QoiDecoder, tga::TgaDecoder, webp::WebPDecoder},
     metadata::Orientation,
 };
 
-use super::{Channels, Decoded, animation, check_size, depth, png};
+use super::{Channels, Decoded, check_size, depth, png, salvage};
 use crate::{
     domain::attachment::{FileProblem, Format, Size},
     media::raster::colour,
@@ -24,13 +21,8 @@ pub(super) fn decode(file: &[u8], format: Format) -> Result<Decoded, FileProblem
         // The `image` crate accepts only RGBA PNGs in an icon, but icon editors write every colour type.
         return png::decode(icon);
     }
-    let mut decoded = read(open(file, format).map_err(to_problem)?)?;
+    let mut decoded = read(file, format)?;
     match format {
-        Format::Gif => {
-            let second = animation::frames(file, format).map_err(to_problem)?.nth(1);
-            decoded.more_frames = matches!(second, Some(Ok(_)));
-            decoded.is_portable = !matches!(second, Some(Err(_)));
-        }
         Format::Webp => {
             decoded.more_frames = WebPDecoder::new(Cursor::new(file)).map_err(to_problem)?.has_animation();
             let riff_length = file[4..].first_chunk().copied().map(u32::from_le_bytes);
@@ -58,7 +50,6 @@ fn largest_icon(file: &[u8]) -> Option<&[u8]> {
 fn open(file: &[u8], format: Format) -> ImageResult<Box<dyn ImageDecoder + '_>> {
     let file = Cursor::new(file);
     Ok(match format {
-        Format::Gif => Box::new(GifDecoder::new(file)?),
         Format::Webp => Box::new(WebPDecoder::new(file)?),
         Format::Bmp => Box::new(BmpDecoder::new(file)?),
         Format::Ico => Box::new(IcoDecoder::new(file)?),
@@ -68,7 +59,8 @@ fn open(file: &[u8], format: Format) -> ImageResult<Box<dyn ImageDecoder + '_>> 
     })
 }
 
-fn read(mut decoder: Box<dyn ImageDecoder + '_>) -> Result<Decoded, FileProblem> {
+fn read(file: &[u8], format: Format) -> Result<Decoded, FileProblem> {
+    let mut decoder = open(file, format).map_err(to_problem)?;
     let (width, height) = decoder.dimensions();
     let (size, colour_type) = (Size::new(width, height), decoder.color_type());
     check_size(size, colour_type.bytes_per_pixel().into())?;
@@ -77,12 +69,27 @@ fn read(mut decoder: Box<dyn ImageDecoder + '_>) -> Result<Decoded, FileProblem>
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
 
     let mut samples = vec![0; decoder.total_bytes() as usize];
-    decoder.read_image_boxed(&mut samples).map_err(to_problem)?;
+    let is_incomplete = match decoder.read_image_boxed(&mut samples).map_err(to_problem) {
+        // The other decoders write nothing until they have read all, or use the buffer for something else first.
+        Err(FileProblem::Damaged) if format == Format::Bmp => true,
+        result => result.map(|()| false)?,
+    };
+    if is_incomplete {
+        samples = salvage::partial_samples(samples.len(), |samples| {
+            let _ = open(file, format).and_then(|decoder| decoder.read_image_boxed(samples));
+        })?;
+    }
     if colour_type.bytes_per_pixel() == 2 * colour_type.channel_count() {
         let words: Vec<_> = samples.as_chunks().0.iter().map(|&word| u16::from_ne_bytes(word)).collect();
         samples = depth::from_words(&words, channels);
     }
-    Ok(Decoded { profile, orientation, ..Decoded::new(size, channels, samples)? })
+    Ok(Decoded {
+        profile,
+        orientation,
+        is_portable: !is_incomplete,
+        is_incomplete,
+        ..Decoded::new(size, channels, samples)?
+    })
 }
 
 fn to_problem(error: ImageError) -> FileProblem {

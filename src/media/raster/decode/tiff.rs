@@ -12,7 +12,7 @@ use tiff::{
 use super::{
     Channels, Decoded, MAX_BYTES, check_size, depth,
     fax::{self, Scheme},
-    jpeg,
+    jpeg, salvage,
 };
 use crate::{
     domain::attachment::{FileProblem, Size},
@@ -124,15 +124,16 @@ fn read_fax(file: &[u8], tiff: &mut Decoder, size: Size, scheme: Scheme) -> Resu
     let width = size.width as usize;
     let mut samples = vec![u8::MAX; size.pixels() as usize];
     let mut strips = offsets.into_iter().zip(lengths);
+    let mut missing_rows = 0;
     for rows in samples.chunks_mut(width * rows_per_strip) {
         let strip = strips.next().and_then(|(offset, length)| file.get(offset as usize..)?.get(..length as usize));
-        fax::decode(strip.ok_or(FileProblem::Damaged)?, is_reversed, scheme, width, rows)
-            .ok_or(FileProblem::Damaged)?;
+        missing_rows += fax::decode(strip.unwrap_or_default(), is_reversed, scheme, size.width, rows);
     }
+    salvage::check_missing(missing_rows, size.height as usize)?;
     if tag_value(tiff, Tag::PhotometricInterpretation).unwrap_or(WHITE_IS_ZERO) != WHITE_IS_ZERO {
         samples.iter_mut().for_each(|sample| *sample = !*sample);
     }
-    Decoded::new(size, Channels::Grey, samples)
+    Ok(Decoded { is_incomplete: missing_rows > 0, ..Decoded::new(size, Channels::Grey, samples)? })
 }
 
 /// Reads the withdrawn JPEG scheme of TIFF 6. Office copiers still write it, usually as one whole JPEG file.
@@ -255,7 +256,8 @@ fn square_pixels(decoded: Decoded, tiff: &mut Decoder) -> Result<Decoded, FilePr
     let size = Size::new(decoded.size.width, decoded.size.height * 2);
     check_size(size, decoded.channels.count())?;
     let rows = decoded.samples.chunks_exact(size.width as usize * decoded.channels.count());
-    Decoded::new(size, decoded.channels, rows.flat_map(|row| [row, row]).collect::<Vec<_>>().concat())
+    let samples = rows.flat_map(|row| [row, row]).collect::<Vec<_>>().concat();
+    Ok(Decoded { is_incomplete: decoded.is_incomplete, ..Decoded::new(size, decoded.channels, samples)? })
 }
 
 fn tag_value(tiff: &mut Decoder, tag: Tag) -> Option<u32> {

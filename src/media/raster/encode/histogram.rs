@@ -63,15 +63,6 @@ pub(super) fn shades(canvas: &Canvas) -> Vec<Shade> {
     cells.into_iter().map(CellSums::shade).collect()
 }
 
-/// A scanned page uses a few hundred cells, however noisy it is. A colour photograph uses thousands.
-pub(super) fn has_few_shades(canvas: &Canvas) -> bool {
-    let mut is_used = vec![false; CELLS];
-    for &colour in canvas.pixels() {
-        is_used[cell(colour)] = true;
-    }
-    is_used.into_iter().filter(|&is_used| is_used).count() <= 1000
-}
-
 #[inline]
 pub(super) fn cell([red, green, blue]: Rgb) -> usize {
     usize::from(red >> 3) << 11 | usize::from(green >> 2) << 5 | usize::from(blue >> 3)

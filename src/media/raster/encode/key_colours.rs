@@ -7,15 +7,6 @@ use super::{Point, distance, histogram::Shade};
 
 /// The most entries that each kind of key colour may add to a palette.
 const MAX_PER_KIND: usize = 20;
-pub(super) const MAX_KEY_COLOURS: usize = 2 * MAX_PER_KIND;
-
-/// How closely the brightness of a key colour must be kept. Its hue is always kept.
-#[derive(Clone, Copy)]
-pub(super) enum Precision {
-    Fine,
-    /// Bytes are so short that the alternative is to scale the image down. Shadows and gradients get fewer steps.
-    Coarse,
-}
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -26,14 +17,14 @@ enum Kind {
 }
 
 /// Returns the shades to add to a palette. `shown` is the colour that the palette now gives each of `shades`.
-pub(super) fn missing<'a>(shades: &'a [Shade], shown: &[Point], precision: Precision) -> Vec<&'a Shade> {
+pub(super) fn missing<'a>(shades: &'a [Shade], shown: &[Point]) -> Vec<&'a Shade> {
     let mut added: Vec<&Shade> = Vec::new();
     for kind in [Kind::Ink, Kind::Fill] {
         let mut wrong: Vec<_> = (shades.iter().zip(shown))
             .filter(|(shade, _)| kind.includes(shade))
             .map(|(shade, &shown)| {
-                let choices = added.iter().map(|added| kind.error(shade, added.point, precision));
-                (shade, choices.fold(kind.error(shade, shown, precision), f32::min))
+                let choices = added.iter().map(|added| kind.error(shade, added.point));
+                (shade, choices.fold(kind.error(shade, shown), f32::min))
             })
             .collect();
         // Each round adds the worst shade, which often mends the similar ones too.
@@ -42,7 +33,7 @@ pub(super) fn missing<'a>(shades: &'a [Shade], shown: &[Point], precision: Preci
             let Some(&(worst, _)) = wrong.iter().max_by(|one, other| one.1.total_cmp(&other.1)) else { break };
             added.push(worst);
             for (shade, error) in &mut wrong {
-                *error = error.min(kind.error(shade, worst.point, precision));
+                *error = error.min(kind.error(shade, worst.point));
             }
         }
     }
@@ -50,7 +41,7 @@ pub(super) fn missing<'a>(shades: &'a [Shade], shown: &[Point], precision: Preci
 }
 
 /// Whether `shade` is better shown as `new` than as `old`.
-pub(super) fn is_closer(shade: &Shade, new: Point, old: Point, precision: Precision) -> bool {
+pub(super) fn is_closer(shade: &Shade, new: Point, old: Point) -> bool {
     let kind = if shade.is_fill {
         Kind::Fill
     } else if shade.is_ink {
@@ -61,7 +52,7 @@ pub(super) fn is_closer(shade: &Shade, new: Point, old: Point, precision: Precis
         let keeps_hue = colour_distance(shade.point, new) < colour_distance(shade.point, old);
         return keeps_hue && distance(shade.point, new) < distance(shade.point, old);
     };
-    kind.error(shade, new, precision) < kind.error(shade, old, precision)
+    kind.error(shade, new) < kind.error(shade, old)
 }
 
 impl Kind {
@@ -73,18 +64,16 @@ impl Kind {
     }
 
     /// How wrong it is to show `shade` as `shown`. A person would notice an error above 1.
-    fn error(self, shade: &Shade, shown: Point, precision: Precision) -> f32 {
+    fn error(self, shade: &Shade, shown: Point) -> f32 {
         let [luma, blue, red] = shade.point;
         let saturation = length(blue, red);
         let colour_tolerance = match self {
             Self::Ink => 6.0 + 0.25 * saturation,
             Self::Fill => 2.0 + 0.1 * saturation,
         };
-        let luma_tolerance = match (self, precision) {
-            (Self::Ink, Precision::Fine) => 32.0,
-            (Self::Ink, Precision::Coarse) => 48.0,
-            (Self::Fill, Precision::Fine) => 5.0,
-            (Self::Fill, Precision::Coarse) => 14.0,
+        let luma_tolerance = match self {
+            Self::Ink => 32.0,
+            Self::Fill => 3.0,
         };
         let colour_error = colour_distance(shade.point, shown) / colour_tolerance;
         colour_error.max((luma - shown[0]).abs() / luma_tolerance)

@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 
 use super::{
-    FLOOR_COLOURS, Point, distance,
+    Point, distance,
     histogram::{CELLS, Shade, cell},
-    key_colours::{self, Precision},
-    point,
+    key_colours, point,
 };
 use crate::media::raster::{
     canvas::{Canvas, Rgb},
@@ -56,17 +55,16 @@ pub(super) struct Palette {
 }
 
 impl Palette {
-    /// Chooses up to `count` colours for the min mean error, and then adds the key colours that these miss.
+    /// Chooses up to `count` colours for the least mean error, and then adds the key colours that these miss.
     pub fn new(shades: &[Shade], count: u16) -> Self {
         let mut colours = cluster(shades, count.into());
         let mut points: Vec<_> = colours.iter().copied().map(point).collect();
         let mut indices: Vec<_> = shades.iter().map(|shade| nearest(&points, shade.point)).collect();
 
-        let precision = if count >= FLOOR_COLOURS { Precision::Fine } else { Precision::Coarse };
         let shown: Vec<_> = indices.iter().map(|&index| points[index]).collect();
-        for key in key_colours::missing(shades, &shown, precision).into_iter().take(MAX_COLOURS - colours.len()) {
+        for key in key_colours::missing(shades, &shown).into_iter().take(MAX_COLOURS - colours.len()) {
             for (shade, index) in shades.iter().zip(&mut indices) {
-                if key_colours::is_closer(shade, key.point, points[*index], precision) {
+                if key_colours::is_closer(shade, key.point, points[*index]) {
                     *index = colours.len();
                 }
             }
@@ -92,8 +90,14 @@ impl Palette {
     }
 
     /// Returns the pixels that a viewer would see.
-    pub fn repaint(&self, canvas: &Canvas) -> Vec<Rgb> {
-        canvas.pixels().iter().map(|&colour| self.colours[usize::from(self.index_of_cell[cell(colour)])]).collect()
+    pub fn repaint(&self, canvas: &Canvas) -> Canvas {
+        let mut shown = canvas.clone();
+        parallel::halves(&mut shown.bytes, 3, &|_, bytes| {
+            for colour in bytes.as_chunks_mut().0 {
+                *colour = self.colours[usize::from(self.index_of_cell[cell(*colour)])];
+            }
+        });
+        shown
     }
 }
 

@@ -1,8 +1,6 @@
 //! Writes PNG. We filter and compress the pixels here, not in the `png` crate, so that two threads can share the work.
 
-use std::io::Cursor;
-
-use png::{BitDepth, ColorType, Decoder, Encoder, chunk};
+use png::{BitDepth, ColorType, Encoder, chunk};
 use zlib_rs::{Deflate, DeflateFlush, adler32::adler32, compress_bound};
 
 use super::palette::Indexed;
@@ -36,16 +34,6 @@ pub(super) fn indexed(size: Size, indexed: &Indexed) -> Vec<u8> {
         _ => (BitDepth::Eight, pack::<1>(indices, width)),
     };
     write(size, Some(indexed.colours.as_flattened()), depth, &stream)
-}
-
-/// Returns the number of colours of a palette PNG, and `None` for any other file.
-pub(super) fn palette_length(file: &[u8]) -> Option<usize> {
-    let reader = Decoder::new(Cursor::new(file)).read_info().ok()?;
-    let info = reader.info();
-    if info.color_type != ColorType::Indexed {
-        return None;
-    }
-    Some(info.palette.as_ref()?.len() / 3)
 }
 
 /// Packs palette indices into rows. They are not filtered, because a filter hides the repeats that deflate looks for.

@@ -1,13 +1,16 @@
-//! Finds the best of one format's settings that fits a budget, with few full encodings.
+//! Finds the best of one codec's settings that fits a budget. Lengths are predicted from a sample, so that the whole
+//! image is usually encoded only once.
 
 use std::cell::OnceCell;
 
+use libjpeg_turbo_rs::Subsampling;
+
 use super::{
-    COLOUR_COUNTS, distance,
+    distortion::{FLOOR, Reference},
     histogram::{self, Shade},
     jpeg,
     palette::Palette,
-    png, point,
+    png,
     sample::Sample,
 };
 use crate::{
@@ -15,132 +18,161 @@ use crate::{
     media::raster::canvas::Canvas,
 };
 
+/// A palette has one of these sizes, plus its key colours. The largest leaves room for most of those.
+const COLOUR_COUNTS: [u16; 14] = [224, 128, 64, 48, 32, 24, 16, 12, 10, 8, 7, 6, 5, 4];
+const JPEG_QUALITIES: [u8; 10] = [92, 88, 84, 80, 75, 70, 65, 60, 55, 50];
+/// Below this quality, a JPEG has ripples around letters and lines. They are too fine for the measure of distortion, and
+/// show on a flat background.
+const MIN_FLAT_QUALITY: u8 = 75;
+
 /// A prediction aims for this share of the budget, because going over costs a second encoding.
 const TARGET_SHARE: f64 = 0.98;
-/// The lowest setting is still tried if it is predicted to take this share of the budget, because the alternative is to
-/// scale the image down.
+/// The lowest setting is still tried if it is predicted to take this share of the budget.
 const MAX_TRIED_SHARE: f64 = 1.12;
 /// If an image takes less than this share of the budget, the prediction was poor and a better setting may fit.
 const MIN_USED_SHARE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Setting {
-    Lossless,
-    Palette(u16),
-    Jpeg(u8),
+pub(super) enum Codec {
+    Png,
+    /// Colour has half the resolution of brightness, which suits photographs and smears coloured text.
+    Jpeg,
+    FullColourJpeg,
 }
 
-/// An image, with the sample and the palettes that the searches for both formats share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Setting {
+    Lossless,
+    /// The value is an index into [`COLOUR_COUNTS`].
+    Palette(usize),
+    Jpeg(u8, Subsampling),
+}
+
+/// An image, with what the searches for all codecs share. The costly parts are made when they are first needed.
 pub(super) struct Analysis<'a> {
     canvas: &'a Canvas,
-    sample: Sample,
-    shades: OnceCell<Vec<Shade>>,
-    /// There is one palette for each of [`COLOUR_COUNTS`], made when it is first needed.
-    palettes: [OnceCell<Palette>; COLOUR_COUNTS.len()],
     /// Much of the image is areas of exactly one colour, as in a screenshot or a diagram.
     pub is_flat: bool,
-    /// The image looks like a screenshot, a diagram or a scanned page, so a palette may suit it.
-    pub is_graphic: bool,
+    sample: Sample,
+    reference: OnceCell<Reference>,
+    shades: OnceCell<Vec<Shade>>,
+    palettes: [OnceCell<Palette>; COLOUR_COUNTS.len()],
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(canvas: &'a Canvas) -> Self {
         let sample = Sample::of(canvas);
         let is_flat = canvas.flat_share() >= 0.25;
-        let is_graphic = is_flat || histogram::has_few_shades(&sample.canvas);
-        Self { canvas, sample, shades: OnceCell::new(), palettes: Default::default(), is_flat, is_graphic }
-    }
-
-    /// The mean squared error that a setting leaves in the sample.
-    pub fn error(&self, setting: Setting) -> f32 {
-        let sample = &self.sample.canvas;
-        let decoded = match setting {
-            Setting::Lossless => return 0.0,
-            Setting::Palette(colours) => self.palette(colours).repaint(sample),
-            Setting::Jpeg(_) => self.encode(sample, setting).and_then(|file| jpeg::decode(&file)).unwrap_or_default(),
-        };
-        let errors = sample
-            .pixels()
-            .iter()
-            .zip(&decoded)
-            .map(|(&before, &after)| f64::from(distance(point(before), point(after))));
-        (errors.sum::<f64>() / decoded.len() as f64) as f32
+        Self {
+            canvas,
+            is_flat,
+            sample,
+            reference: OnceCell::new(),
+            shades: OnceCell::new(),
+            palettes: Default::default(),
+        }
     }
 
     fn encode(&self, canvas: &Canvas, setting: Setting) -> Option<Vec<u8>> {
         match setting {
             Setting::Lossless => Some(png::lossless(canvas)),
-            Setting::Palette(colours) => Some(png::indexed(canvas.size, &self.palette(colours).index(canvas))),
-            Setting::Jpeg(quality) => jpeg::encode(canvas, quality, self.is_graphic),
+            Setting::Palette(index) => Some(png::indexed(canvas.size, &self.palette(index).index(canvas))),
+            Setting::Jpeg(quality, subsampling) => jpeg::encode(canvas, quality, subsampling),
         }
     }
 
-    fn palette(&self, colours: u16) -> &Palette {
+    /// `file` is the whole image at this setting.
+    fn distortion(&self, setting: Setting, file: &[u8]) -> f32 {
+        let shown = match setting {
+            Setting::Lossless => return 0.0,
+            Setting::Palette(index) => Some(self.palette(index).repaint(self.canvas)),
+            Setting::Jpeg(..) => jpeg::decode(file),
+        };
+        let reference = self.reference.get_or_init(|| Reference::new(self.canvas));
+        let distortion = shown.map_or(f32::INFINITY, |shown| reference.distortion(&shown));
+        // The best JPEG always passes, so that a target that takes no PNG gets every image.
+        if setting == Setting::Jpeg(JPEG_QUALITIES[0], Subsampling::S444) { distortion.min(FLOOR) } else { distortion }
+    }
+
+    fn palette(&self, index: usize) -> &Palette {
         let shades = self.shades.get_or_init(|| histogram::shades(self.canvas));
-        self.palettes[COLOUR_COUNTS.partition_point(|&count| count > colours)]
-            .get_or_init(|| Palette::new(shades, colours))
+        self.palettes[index].get_or_init(|| Palette::new(shades, COLOUR_COUNTS[index]))
     }
 }
 
 pub(super) struct QualitySearch<'a> {
     analysis: &'a Analysis<'a>,
-    /// The settings from the best to the smallest, each with the length that the sample predicts. It is never empty.
+    /// The settings from the best to the smallest, each with the length that the sample predicts. One that turns out to
+    /// be below the floor is removed, with all after it.
     settings: Vec<(Setting, OnceCell<f64>)>,
-    budget: f64,
     /// The ratio of the last full encoding's length to its prediction.
     correction: f64,
 }
 
 impl<'a> QualitySearch<'a> {
-    pub fn new(analysis: &'a Analysis<'a>, settings: Vec<Setting>, budget: usize) -> Self {
-        let settings = settings.into_iter().map(|setting| (setting, OnceCell::new())).collect();
-        Self { analysis, settings, budget: budget as f64, correction: 1.0 }
+    pub fn new(analysis: &'a Analysis<'a>, codec: Codec) -> Self {
+        let qualities = JPEG_QUALITIES.into_iter().filter(|&quality| quality >= MIN_FLAT_QUALITY || !analysis.is_flat);
+        let jpegs = |subsampling| qualities.map(|quality| Setting::Jpeg(quality, subsampling)).collect();
+        let settings: Vec<_> = match codec {
+            Codec::Png => {
+                [Setting::Lossless].into_iter().chain((0..COLOUR_COUNTS.len()).map(Setting::Palette)).collect()
+            }
+            Codec::Jpeg => jpegs(Subsampling::S420),
+            Codec::FullColourJpeg => jpegs(Subsampling::S444),
+        };
+        Self {
+            analysis,
+            settings: settings.into_iter().map(|setting| (setting, OnceCell::new())).collect(),
+            correction: 1.0,
+        }
     }
 
-    /// Returns the best setting that is predicted to fit.
-    pub fn predict(&self) -> Option<Setting> {
-        let index = self.first_to_fit(0, self.settings.len() - 1);
-        (self.length(index) <= self.budget).then_some(self.settings[index].0)
+    /// Returns the best image that fits and its distortion, unless that is below the floor.
+    pub fn best_within(&mut self, budget: usize) -> Option<(EncodedImage, f32)> {
+        let (index, image) = self.encode_within(budget as f64)?;
+        let distortion = self.analysis.distortion(self.settings[index].0, &image.data);
+        if distortion > FLOOR {
+            self.settings.truncate(index);
+            return None;
+        }
+        Some((image, distortion))
     }
 
-    pub fn lowest(&self) -> Setting {
-        self.settings[self.settings.len() - 1].0
+    /// About the length at the lowest setting that is not known to be below the floor.
+    pub fn least_length(&self) -> usize {
+        self.settings.len().checked_sub(1).map_or(usize::MAX, |lowest| self.length(lowest) as usize)
     }
 
-    /// The error is about the length at the lowest setting.
-    pub fn encode(&mut self) -> Result<EncodedImage, usize> {
-        let lowest = self.settings.len() - 1;
+    fn encode_within(&mut self, budget: f64) -> Option<(usize, EncodedImage)> {
         // Only the settings in `top..bottom` are left to try. Earlier ones are too long, and later ones are no better
         // than `best`.
         let mut top = 0;
         let mut bottom = self.settings.len();
         let mut best = None;
         while top < bottom {
-            let index = self.first_to_fit(top, bottom - 1);
+            let index = self.first_to_fit(top, bottom - 1, budget * TARGET_SHARE);
             let max_share = if best.is_some() { TARGET_SHARE } else { MAX_TRIED_SHARE };
-            if self.length(index) > self.budget * max_share {
+            if self.length(index) > budget * max_share {
                 break;
             }
             let Some(image) = self.encode_whole(index) else { break };
             let length = image.embedded_len() as f64;
             self.correction *= length / self.length(index);
-            if length > self.budget {
+            if length > budget {
                 top = index + 1;
-            } else if length < self.budget * MIN_USED_SHARE {
-                bottom = index;
-                best = Some(image);
-            } else {
-                return Ok(image);
+                continue;
             }
+            best = Some((index, image));
+            bottom = if length < budget * MIN_USED_SHARE { index } else { top };
         }
-        best.ok_or_else(|| self.length(lowest) as usize)
+        best
     }
 
     /// Finds the first setting that is predicted to fit, by bisection. Returns `last` if none before it does.
-    fn first_to_fit(&self, mut first: usize, mut last: usize) -> usize {
+    fn first_to_fit(&self, mut first: usize, mut last: usize, budget: f64) -> usize {
         while first < last {
             let middle = first.midpoint(last);
-            if self.length(middle) <= self.budget * TARGET_SHARE { last = middle } else { first = middle + 1 }
+            if self.length(middle) <= budget { last = middle } else { first = middle + 1 }
         }
         first
     }
@@ -170,7 +202,7 @@ impl Setting {
     fn format(self) -> Format {
         match self {
             Self::Lossless | Self::Palette(_) => Format::Png,
-            Self::Jpeg(_) => Format::Jpeg,
+            Self::Jpeg(..) => Format::Jpeg,
         }
     }
 }
