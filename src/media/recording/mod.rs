@@ -82,8 +82,9 @@ fn select(
     let max_frames = match selection {
         Selection::Changes(max_frames) => max_frames,
         Selection::At(wanted) => {
-            let found =
-                timed.find(|(time, _)| time.0 + Time::SAMPLE_INTERVAL.0 / 2 >= wanted.0.min(Time::MAX_LENGTH.0));
+            let found = timed
+                .take_while(|(time, _)| time.0 <= wanted.min(Time::MAX_LENGTH).0 + Time::SAMPLE_INTERVAL.0 / 2)
+                .last();
             let mut choice = Choice { frames: Vec::new(), end: wanted, has_more: false, comes_to_rest: false };
             if let Some((time, picture)) = found {
                 choice.frames.push(Chosen { time, rank: 0, picture: picture? });

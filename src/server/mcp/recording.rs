@@ -92,7 +92,7 @@ impl Analyzer {
         // Notes give the length in whole seconds, and a model that asks for that time means the last frame.
         let time = match length {
             Some(length) if time.0 > length.0 + 1000 => return Err(ToolError::NoSuchTime(Some(length))),
-            Some(length) => time.min(Time(length.0.saturating_sub(Time::SAMPLE_INTERVAL.0))),
+            Some(length) => time.min(Time(length.0.saturating_sub(1))),
             None => time,
         };
         let frame = match recording.frames(Selection::At(time)).await {

@@ -67,7 +67,11 @@ impl Ffmpeg {
             // A screen recording has no frames while nothing moves, so the one that shows may start long before.
             Selection::At(time) => (format!("-noaccurate_seek -ss {}", time.seconds()), "-frames:v 1".to_owned()),
         };
-        let sample = format!("fps=1000/{}:start_time=0:round=up:eof_action=pass", Time::SAMPLE_INTERVAL.0);
+        let interval = Time::SAMPLE_INTERVAL.0;
+        // The last frame is held until the next sample, since a recording may end with what it is about.
+        let held =
+            format!("fps=20:start_time=0:round=down:eof_action=pass,tpad=stop_mode=clone:stop={}", interval / 50 - 1);
+        let sample = format!("{held},fps=1000/{interval}:round=up");
         let factor = format!("min(1,{MAX_EDGE}/max(iw*sar,ih))");
         let filters = format!("{sample},scale='iw*sar*{factor}':'ih*{factor}',format=yuv420p");
         let after = format!("-map 0:{} -vf {filters} {amount} -threads 1 -f yuv4mpegpipe pipe:1", track.index);

@@ -58,7 +58,10 @@ def port(home: Path) -> Iterator[int]:
 
 def test_a_voice_note_in_a_format_that_the_server_cannot_read_is_transcribed(home: Path, port: int) -> None:
     note = ffmpeg(home, "-i", "speech.wav", "-c:a", "libopus", "note.ogg")
-    part = {"type": "input_audio", "input_audio": {"data": base64.b64encode(note.read_bytes()).decode(), "format": "ogg"}}
+    part = {
+        "type": "input_audio",
+        "input_audio": {"data": base64.b64encode(note.read_bytes()).decode(), "format": "ogg"},
+    }
     [text] = forward(port, [part])
     assert HEARD in text["text"]
 

@@ -361,7 +361,7 @@ async fn assert_shows_moments(home: &Home, file: &str) {
     let (note, states) = call(file, Value::Null).await;
     assert_eq!(states, recordings::STATES, "{note}");
     let handle = &note["[video ".len()..][..20];
-    for (time, state) in [(json!(0), 0), (json!("0:02.8"), 1), (json!(4.4), 2), (json!("6"), 3)] {
+    for (time, state) in [(json!(0), 0), (json!("0:02.8"), 1), (json!(4.4), 2), (json!("6"), 3), (json!("0:08"), 3)] {
         assert_eq!(call(handle, time.clone()).await.1, [state], "{time}");
     }
     assert!(call(handle, json!("1:00")).await.0.starts_with("The recording has no frame at that time."));

@@ -103,6 +103,14 @@ async fn a_video_keeps_its_colours_and_a_silent_track_goes_to_no_transcriber() {
 
 #[tokio::test]
 #[ignore = "needs ffmpeg"]
+async fn a_state_that_only_the_last_frame_shows_is_sent() {
+    let (provider, pixgate) = start(json!({})).await;
+    let seen = pixgate.forward(&provider, &sending("still", &video(&["-frames:v", "51"]))).await;
+    assert_eq!(states(&seen), STATES);
+}
+
+#[tokio::test]
+#[ignore = "needs ffmpeg"]
 async fn a_video_is_left_alone_until_it_is_refused() {
     let (provider, pixgate) = start(json!({})).await;
     provider.reply(|seen| Reply::saying(seen, "ok"));
