@@ -80,7 +80,9 @@ class Model:
         if self.has_asked or not tool or not handle:
             return provider.ANSWER
         self.has_asked = True
-        return ToolCall(tool, {"image_url": handle[1], "question": "What is the error?", "time": TIME_OF_ERROR})
+        # The whole frame is in the conversation already, and pixgate would not send it twice.
+        moment = {"image_url": handle[1], "time": TIME_OF_ERROR, "region": [0, 0, 1280, 360]}
+        return ToolCall(tool, {**moment, "question": "What is the error?"})
 
 
 if __name__ == "__main__":

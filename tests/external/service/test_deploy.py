@@ -26,8 +26,9 @@ def test_it_works_as_nobody_in_an_empty_read_only_root(site: Site, has_volume: b
     licences = {path.name for path in root.glob("licenses/*")}
     assert {"LICENSE", "LICENSE-DejaVu", "LICENSE-PDF-fonts-and-CMaps", "libc6", "tesseract-ocr-eng"} <= licences
     assert "ffmpeg" in licences
-    others = {path.name for path in root.rglob("*") if path.is_file() and ".so" not in path.name}
-    assert others - licences == {"pixgate", "ffmpeg", "ffprobe", "tesseract", "eng.traineddata"}
+    files = {path.name for path in root.rglob("*") if path.is_file() and path.parent.name != "licenses"}
+    others = {name for name in files if ".so" not in name}
+    assert others == {"pixgate", "ffmpeg", "ffprobe", "tesseract", "eng.traineddata"}
     if has_volume:
         os.chown(site.mount(root / "data", "8m"), USER, USER)
     site.remount(root, "ro")
