@@ -69,25 +69,28 @@ def scaling(provider: Server) -> None:
 
 def recall(files: Sequence[Path]) -> None:
     """The share of the distinct words, and of the distinct numbers, of LibreOffice's PDF that the model gets."""
-    table("File", "Words", "Kept", "Numbers", "Kept")
+    table("File", "Words", "Kept", "Numbers", "Missing numbers")
     shares = []
     for file in files:
         shown, converted = shown_text(file), converted_text(file)
-        cells = []
-        for pieces in (words, numbers):
-            wanted = pieces(shown)
-            cells += [str(len(wanted)), f"{len(wanted & pieces(converted)) / len(wanted):.1%}" if wanted else ""]
         if words(shown):
-            shares.append(len(words(shown) & words(converted)) / len(words(shown)))
-        row(file.name, *cells)
+            shares.append(1 - len(missing_words(shown, converted)) / len(words(shown)))
+            missing = " ".join(sorted(numbers(shown) - numbers(converted)))
+            row(file.name, str(len(words(shown))), f"{shares[-1]:.1%}", str(len(numbers(shown))), missing)
     print(f"\nWords in {len(shares)} files: {statistics.mean(shares):.1%} on average, {min(shares):.1%} at worst")
+
+
+def missing_words(shown: str, converted: str) -> set[str]:
+    """LibreOffice clips and wraps words in narrow cells, so a piece of a word counts as kept if the word is."""
+    joined = re.sub(r"\W|<br>", "", plain(converted))
+    return {word for word in words(shown) - words(converted) if word not in joined}
 
 
 def shown_text(file: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         profile = f"-env:UserInstallation={Path(folder, 'profile').as_uri()}"
         output(["soffice", profile, "--headless", "--convert-to", "pdf", "--outdir", folder, str(file)])
-        return output(["pdftotext", str(Path(folder, file.stem + ".pdf")), "-"])
+        return output(["pdftotext", "-raw", str(Path(folder, file.stem + ".pdf")), "-"])
 
 
 def converted_text(file: Path) -> str:

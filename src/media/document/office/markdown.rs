@@ -24,6 +24,8 @@ pub struct Line {
     run: String,
     style: Style,
     link_start: Option<usize>,
+    /// Where the last link ends.
+    link_end: usize,
 }
 
 impl Line {
@@ -53,11 +55,20 @@ impl Line {
     pub fn close_link(&mut self, url: Option<&str>) {
         self.end_run();
         let (Some(start), Some(url)) = (self.link_start.take(), url) else { return };
-        let text = self.done[start..].trim();
-        if !text.is_empty() && !url.is_empty() && !url.starts_with('#') && !url.trim_end_matches('/').ends_with(text) {
-            self.done.insert(start, '[');
-            self.done.push_str(&format!("]({})", clean(url)));
+        let (text, end) = (self.done[start..].trim(), format!("]({})", clean(url)));
+        if text.is_empty() || url.is_empty() || url.starts_with('#') {
+            return;
         }
+        // Editors split a link where it was edited, which may be inside a number.
+        if start == self.link_end && self.done[..start].ends_with(&end) {
+            self.done.replace_range(start - end.len()..start, "");
+        } else if url.trim_end_matches('/').ends_with(text) {
+            return;
+        } else {
+            self.done.insert(start, '[');
+        }
+        self.done.push_str(&end);
+        self.link_end = self.done.len();
     }
 
     /// Returns the Markdown, and leaves the line empty.

@@ -7,6 +7,7 @@ mod binary;
 mod doc;
 mod docx;
 mod drawing;
+mod emf;
 mod epub;
 mod fields;
 mod lists;

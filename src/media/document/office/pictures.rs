@@ -10,6 +10,7 @@ use memchr::memmem;
 
 use super::{
     binary::Binary,
+    emf,
     markdown::{clean, one_line},
 };
 use crate::{
@@ -36,6 +37,9 @@ const MAX_RULE_PIXELS: u32 = 8;
 /// A picture is a logo if it is shown this often, and no higher than this.
 const MIN_LOGO_USES: usize = 3;
 const MAX_LOGO_HEIGHT: f64 = 3.0 * EMU_PER_CM;
+
+/// A crop of less than this share of a side only trims the margin.
+const MAX_TRIM: f64 = 0.03;
 
 const MAX_DESCRIPTION_CHARS: usize = 300;
 
@@ -117,7 +121,8 @@ pub fn printed_size(head: &[u8]) -> Option<[f64; 2]> {
 }
 
 impl Pictures {
-    /// Returns the placeholder for the text. An empty `file` stands for a picture that the document only links to.
+    /// Returns the placeholder for the text, and the words of a picture that cannot be drawn. An empty `file`
+    /// stands for a picture that the document only links to.
     pub fn place(&mut self, file: Bytes, placement: Placement<'_>) -> String {
         if placement.is_decoration {
             return String::new();
@@ -145,7 +150,14 @@ impl Pictures {
         let description = description.chars().take(MAX_DESCRIPTION_CHARS).collect();
         let size = placement.size.filter(|size| size.iter().all(|&side| side > 0.0));
         self.uses.push(Use { distinct, description, size });
-        placeholder.to_string()
+
+        // There is no telling which words a crop hides.
+        let Distinct { picture, uses, .. } = &self.distinct[distinct];
+        let is_new_and_whole = *uses == 1 && placement.crop.iter().all(|&share| share < MAX_TRIM);
+        match Some(&picture.file).filter(|_| is_new_and_whole).map(|file| emf::text(file)) {
+            Some(words) if !words.is_empty() => format!("{placeholder} Its words, without their layout:\n{words}\n"),
+            _ => placeholder.to_string(),
+        }
     }
 
     /// Replaces the placeholders in `pages`, and returns the pictures that got a number, in that order.
@@ -217,7 +229,7 @@ fn cropped(size: Size, [left, top, right, bottom]: [f64; 4]) -> Option<Region> {
 fn why_undrawable(file: &[u8]) -> &'static str {
     match file {
         [] => "that is not in the file",
-        _ if file.get(40..44) == Some(b" EMF") => "in EMF, which cannot be shown",
+        _ if emf::is_emf(file) => "in EMF, which cannot be shown",
         [0xd7, 0xcd, 0xc6, 0x9a, ..] | [1 | 2, 0, 9, 0, ..] => "in WMF, which cannot be shown",
         _ => "in a format that cannot be shown",
     }

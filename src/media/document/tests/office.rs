@@ -155,11 +155,12 @@ fn equations_signs_fields_and_deletions_keep_their_meaning() {
     let power = "<m:sSup><m:e><m:r><m:t>10</m:t></m:r></m:e><m:sup><m:r><m:t>6</m:t></m:r></m:sup></m:sSup>";
     let mark = |kind| format!("<r><fldChar w:fldCharType='{kind}'/></r>");
     let [begin, separate, end] = ["begin", "separate", "end"].map(mark);
+    let link = format!(r#"{begin}<r><instrText>HYPERLINK "https://a.example"</instrText></r>{separate}"#);
     let extraction = extract(&package(&[word_part(&format!(
         "<p><m:oMath><m:f><m:num>{power}</m:num><m:den><m:r><m:t>x</m:t></m:r></m:den></m:f></m:oMath></p>
          <p><r><t>5 </t></r><r><rPr><rFonts w:ascii='Symbol'/></rPr><t>m</t></r><r><t>g</t></r></p>
          <p><del><r><delText>30</delText></r></del><ins><r><t>60</t></r></ins><r><rPr><vanish/></rPr><t>1</t></r></p>
-         <p>{begin}<r><instrText>HYPERLINK \"https://a.example\"</instrText></r>{separate}<r><t>Fees</t></r>{end}</p>"
+         <p>{link}<r><t>Fe</t></r>{end}{link}<r><t>es</t></r>{end}</p>"
     ))]));
     assert_eq!(texts(&extraction), ["$\\frac{{10}^{6}}{x}$\n\n5 μg\n\n60\n\n[Fees](https://a.example)"]);
     assert_eq!(extraction.overview.left_out, [LeftOut::TrackedDeletions].into());
@@ -199,6 +200,24 @@ fn a_picture_is_sent_once_and_as_it_is_cropped_and_others_are_named() {
         assert_eq!(source.size, Size::new(100, 100));
         assert!(image::load_from_memory(&images[0].data).unwrap().into_luma8().iter().all(|&grey| grey > 200));
     }
+}
+
+#[test]
+fn a_table_that_was_pasted_as_emf_gives_its_words() {
+    let record = |(x, y, text): (u32, u32, &str)| {
+        let units: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let mut fields = [0; 21];
+        fields[..2].copy_from_slice(&[84, 88]);
+        fields[9..13].copy_from_slice(&[x, y, 2, 84]);
+        fields[18..].copy_from_slice(&[76, 10, 10]);
+        [fields.map(u32::to_le_bytes).as_flattened(), &units].concat()
+    };
+    let header = [&[1, 0, 0, 0, 44, 0, 0, 0][..], &[0; 32], b" EMF"].concat();
+    let emf = [header, [(0, 0, "14"), (20, 0, "50"), (60, 0, "20"), (0, 30, "北港")].map(record).concat()].concat();
+    let body = "<p><r><object><shape><imagedata r:id='r0'/></shape></object></r></p>";
+    let parts = [word_part(body), ("word/_rels/document.xml.rels", relationships("image", &["a.emf"]))];
+    let expected = "[picture in EMF, which cannot be shown] Its words, without their layout:\n1450 | 20\n北港";
+    assert_eq!(texts(&extract(&with_files(&parts, &[("word/a.emf", emf)]))), [expected]);
 }
 
 #[test]
