@@ -1,4 +1,4 @@
-"""Measures the conversion of Office files: its speed beside markitdown, how it scales, and what it keeps of real files."""
+"""Measures the conversion of Office files: its speed beside markitdown, how it scales, and what it keeps."""
 
 import argparse
 import base64
