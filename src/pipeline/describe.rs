@@ -72,7 +72,12 @@ async fn texts(
     } else {
         // A backend that fails on images would also fail to describe them.
         let may_choose_upstream = !lesson.fails_on_images;
-        let client = ClientRequest { credentials: &context.credentials, json: request.json, may_choose_upstream };
+        let client = ClientRequest {
+            credentials: &context.credentials,
+            json: request.json,
+            model: &request.model,
+            may_choose_upstream,
+        };
         services.describer.describe_all(&context.settings.describer, jobs, client).await
     }
 }

@@ -1,7 +1,7 @@
 //! A dialect is one provider's wire format. It says where a request holds attachments, and what may be written in their
 //! place.
 //!
-//! To add a dialect, write one file that fills in a [`DialectSpec`], and add a variant to [`Dialect`].
+//! To add a dialect, write one file that fills in a [`DialectSpec`], and name it in the list of [`Dialect`]s.
 
 mod anthropic;
 mod chat;
@@ -57,18 +57,37 @@ const BEARER: (&str, &str) = ("authorization", "Bearer ");
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Dialect {
+/// Defines [`Dialect`] with its list and its specs, so that none of the three can lack an entry.
+macro_rules! dialects {
+    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Dialect {
+            $($(#[$attribute])* $variant,)*
+        }
+
+        impl Dialect {
+            pub const ALL: [Self; [$(Dialect::$variant),*].len()] = [$(Self::$variant),*];
+
+            fn spec(self) -> &'static DialectSpec {
+                match self {
+                    $(Self::$variant => &$module::SPEC,)*
+                }
+            }
+        }
+    };
+}
+
+dialects! {
     /// Most servers speak it, so it is assumed where nothing shows the dialect.
     #[default]
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
-    Ollama,
-    Converse,
-    Interactions,
+    Chat => chat,
+    Responses => responses,
+    Anthropic => anthropic,
+    Gemini => gemini,
+    Ollama => ollama,
+    Converse => converse,
+    Interactions => interactions,
 }
 
 /// All that pixgate knows of one dialect.
@@ -148,21 +167,6 @@ pub enum ApiVariant {
 }
 
 impl Dialect {
-    pub const ALL: [Self; 7] =
-        [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini, Self::Ollama, Self::Converse, Self::Interactions];
-
-    fn spec(self) -> &'static DialectSpec {
-        match self {
-            Self::Chat => &chat::SPEC,
-            Self::Responses => &responses::SPEC,
-            Self::Anthropic => &anthropic::SPEC,
-            Self::Gemini => &gemini::SPEC,
-            Self::Ollama => &ollama::SPEC,
-            Self::Converse => &converse::SPEC,
-            Self::Interactions => &interactions::SPEC,
-        }
-    }
-
     pub fn quirks(self) -> &'static Quirks {
         &self.spec().quirks
     }

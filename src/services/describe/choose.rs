@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{Describer, DescriberSettings, VisionModel};
 use crate::{
     domain::json::ScannedJson,
-    services::http::{Credentials, locate},
+    services::{
+        http::{Credentials, locate},
+        models::is_cloud_model,
+    },
 };
 
 /// The request whose images are to be described.
@@ -13,6 +16,7 @@ use crate::{
 pub struct ClientRequest<'a> {
     pub credentials: &'a Credentials,
     pub json: &'a ScannedJson,
+    pub model: &'a str,
     /// Whether pixgate may choose a describer on the request's upstream by itself.
     pub may_choose_upstream: bool,
 }
@@ -37,6 +41,14 @@ impl Describer {
         client: ClientRequest<'_>,
     ) -> Vec<VisionModel> {
         let own = Some(client.credentials).filter(|credentials| !credentials.dry_run);
+        let is_automatic = settings.credentials.is_none() && settings.model.is_none() && client.may_choose_upstream;
+        // A local model's images stay on this machine, so only a cloud model may have another describe them.
+        if let Some(own) = own.filter(|own| is_automatic && own.upstream.is_local() && is_cloud_model(client.model)) {
+            let client_request = Some(client.json.clone().into());
+            let vision_model =
+                |model| VisionModel { credentials: own.clone(), model, client_request, timeout: settings.timeout };
+            return self.0.discovery.cloud_vision_model(own).await.map(vision_model).into_iter().collect();
+        }
         let Some(credentials) = credentials(settings, own, client.may_choose_upstream) else { return Vec::new() };
         let has_terms = credentials.dialect == client.credentials.dialect
             && credentials.upstream.url.same_origin(&client.credentials.upstream.url);

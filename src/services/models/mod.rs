@@ -3,6 +3,7 @@
 
 mod ask;
 mod catalogue;
+mod cloud;
 mod held;
 mod lessons;
 mod listing;
@@ -18,6 +19,7 @@ use std::{
 pub use ask::{AskError, ReadUntil, ask};
 use bytes::Bytes;
 pub use catalogue::Catalogue;
+pub use cloud::is_cloud_model;
 use futures_util::future::join_all;
 pub use held::HeldResponse;
 pub use lessons::{Lessons, ListedLesson, lesson_id};

@@ -65,3 +65,19 @@ async fn a_linked_image_goes_to_the_describer_as_its_link() {
     assert!(sent.prose().contains("DESCRIBED"), "{}", sent.prose());
     assert_eq!(describer.last().json()["messages"][1]["content"][0], link);
 }
+
+#[tokio::test]
+async fn on_ollama_a_cloud_model_describes_for_another_but_never_for_a_local_one() {
+    let provider = Provider::describer().await;
+    let tags = json!({"models": [{"name": "a-local:4b"}, {"name": "eye:235b-cloud"}]});
+    provider.route("/api/tags", move || Reply::json(200, &tags));
+    provider.route("/api/show", || Reply::json(200, &json!({"capabilities": ["completion", "vision"]})));
+    let settings = json!({"profile": "ollama", "models": {"words*": {"supports_vision": false}}});
+    let pixgate = Pixgate::start(&provider, settings).await;
+    for (seed, model, asked) in
+        [(1, "words:8b", &["words:8b"][..]), (2, "words:cloud", &["eye:235b-cloud", "words:cloud"])]
+    {
+        pixgate.post(&ask(Ollama, model, [png(seed)])).await;
+        assert_eq!(provider.take_seen().iter().map(|seen| seen.json()["model"].clone()).collect::<Vec<_>>(), asked);
+    }
+}
