@@ -4,7 +4,7 @@
 
 use std::slice::ChunksExactMut;
 
-use hayro_ccitt::{DecodeSettings, Decoder, DecoderContext, EncodingMode};
+use hayro_ccitt::{DecodeSettings, Decoder, EncodingMode};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scheme {
@@ -32,9 +32,10 @@ pub(super) fn decode(strip: &[u8], is_reversed: bool, scheme: Scheme, width: u32
             Scheme::Group4 => EncodingMode::Group4,
         },
         strict: false,
+        cancel: None,
     };
     // An error shows as rows that are left over.
-    let _ = hayro_ccitt::decode(&strip, &mut rows, &mut DecoderContext::new(settings));
+    let _ = hayro_ccitt::decode(&strip, &mut rows, &settings);
     rows.0.len()
 }
 
