@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::policy::Unsupported;
+use crate::{domain::policy::Unsupported, util::yaml::Yaml};
 
 fn load(file: &str, variables: &[(&str, &str)]) -> anyhow::Result<Loaded> {
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
@@ -18,10 +18,21 @@ fn error_for(file: &str) -> String {
 const EXAMPLE: &str = include_str!("../../config.example.yaml");
 
 #[test]
-fn the_example_has_every_key_at_its_default() {
+fn a_copy_of_the_example_sets_nothing() {
+    fn has_value(value: &serde_json::Value) -> bool {
+        value.as_object().map_or(!value.is_null(), |section| section.values().any(has_value))
+    }
+    assert!(!has_value(&Yaml::parse(EXAMPLE).unwrap().value));
     let loaded = load(EXAMPLE, &[]).unwrap();
     assert!(loaded.config == Config::default() && loaded.warnings.is_empty());
-    let written = crate::util::yaml::Yaml::parse(EXAMPLE).unwrap().lines;
+}
+
+#[test]
+fn the_example_shows_every_key_at_its_default() {
+    let uncommented = regex_lite::Regex::new("(?m)^( *)#([a-z])").unwrap().replace_all(EXAMPLE, "$1$2");
+    let loaded = load(&uncommented, &[]).unwrap();
+    assert!(loaded.config == Config::default() && loaded.warnings.is_empty());
+    let written = Yaml::parse(&uncommented).unwrap().lines;
     for (key, _) in keys::keys() {
         assert!(written.contains_key(&key), "{key}");
     }

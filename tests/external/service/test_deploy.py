@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -75,7 +76,8 @@ def test_the_manifest_meets_the_schema_and_its_settings_work(site: Site) -> None
     subprocess.run(["kubernetes-validate", "--strict", manifest], check=True)
     [sidecar] = yaml.safe_load(manifest.read_text())["spec"]["template"]["spec"]["initContainers"]
     given = {variable["name"]: variable["value"] for variable in sidecar["env"]}
-    assert set(given) <= set(variables(yaml.safe_load((REPOSITORY / "config.example.yaml").read_text())))
+    defaults = re.sub(r"(?m)^( *)#(?=[a-z])", r"\1", (REPOSITORY / "config.example.yaml").read_text())
+    assert set(given) <= set(variables(yaml.safe_load(defaults)))
 
     settings = {name.removeprefix("PIXGATE_").lower(): value for name, value in given.items()}
     del settings["listen"], settings["store"]
