@@ -1,11 +1,10 @@
-use std::{alloc::System, process::ExitCode};
+mod allocator;
 
-use cap::Cap;
+use std::process::ExitCode;
 
-/// Counts what is allocated, which is how a worker is held to its memory on every platform.
 #[global_allocator]
-static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 fn main() -> ExitCode {
-    pixgate::cli::main(|bytes| _ = ALLOCATOR.set_limit(bytes))
+    pixgate::cli::main(allocator::limit)
 }

@@ -14,11 +14,13 @@ const DIGITS: usize = 32;
 pub struct PasteToken(pub u128);
 
 impl PasteToken {
+    pub const LENGTH: usize = OPENING.len() + DIGITS + 1;
+
     /// Finds each token in `text`, with its span.
     pub fn find_all(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Self)> {
         static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPENING));
         FINDER.find_iter(text).filter_map(|start| {
-            let span = start..start + OPENING.len() + DIGITS + 1;
+            let span = start..start + Self::LENGTH;
             let digits = text.get(span.clone())?[OPENING.len()..].strip_suffix(b"]")?;
             Some((span, Self(u128::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?)))
         })

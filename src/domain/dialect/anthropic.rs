@@ -20,6 +20,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "anthropic",
     route,
     find_slots,
+    attachment_marks: &["image", "document"],
     text_part: r#""type":"text","text":"#,
     image_part: |format| {
         (format!(r#"{{"type":"image","source":{{"type":"base64","media_type":"{}","data":""#, format.mime()), r#""}"#)

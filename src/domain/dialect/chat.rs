@@ -23,6 +23,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "chat",
     route,
     find_slots,
+    attachment_marks: &["image_url", "file", "document_url", "input_audio", "audio_url", "video_url", "input_video"],
     text_part: r#""type":"text","text":"#,
     image_part: |format| (format!(r#"{{"type":"image_url","image_url":{{"url":"{}"#, data_prefix(format)), r#""}"#),
     file_part,

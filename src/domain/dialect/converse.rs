@@ -21,6 +21,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "converse",
     route,
     find_slots,
+    attachment_marks: &["image", "document", "audio", "video"],
     text_part: r#""text":"#,
     image_part: |format| (format!(r#"{{"image":{{"format":"{}","source":{{"bytes":""#, format.subtype()), r#""}}"#),
     file_part,

@@ -22,6 +22,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "gemini",
     route,
     find_slots,
+    attachment_marks: &["inlineData", "inline_data", "fileData", "file_data"],
     text_part: r#""text":"#,
     image_part: |format| (format!(r#"{{"inlineData":{{"mimeType":"{}","data":""#, format.mime()), r#""}"#),
     file_part: |file, _| Some((format!(r#"{{"inlineData":{{"mimeType":"{}","data":""#, file.mime), r#""}"#)),

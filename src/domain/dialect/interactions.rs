@@ -20,6 +20,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "interactions",
     route: |path| path.ends_with("/interactions").then(Route::default),
     find_slots,
+    attachment_marks: &["image", "document", "audio", "video"],
     text_part: r#""type":"text","text":"#,
     image_part: |format| (format!(r#"{{"type":"image","mime_type":"{}","data":""#, format.mime()), "\""),
     file_part,

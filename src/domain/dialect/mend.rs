@@ -11,6 +11,9 @@ use crate::domain::{
     json::{Chunks, Patch, Value},
 };
 
+/// Some clients write an image into a list of parts as a bare string.
+pub(super) const BARE_IMAGE_PREFIX: &[u8] = b"\"data:image/";
+
 /// Where a dialect keeps its turns, their parts and its tools' results.
 pub(super) struct Layout {
     pub turns: &'static str,
@@ -47,8 +50,7 @@ impl Dialect {
 
     /// Reads a part that has the shape of another dialect.
     pub(super) fn foreign_part(self, part: Value<'_>) -> Option<FilePart<'_>> {
-        // Some clients write a list of bare strings.
-        if part.raw().starts_with(b"\"data:image/") {
+        if part.raw().starts_with(BARE_IMAGE_PREFIX) {
             return Some((SlotContent::from_url_field(part)?, FileFields::default()));
         }
         if part.get("text").is_some() || (self.spec().layout.read_part)(part).is_some() {

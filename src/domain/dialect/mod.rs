@@ -20,6 +20,7 @@ mod names;
 mod own_request;
 mod position;
 mod quirks;
+mod search;
 mod serialized;
 mod slot;
 mod terms;
@@ -39,6 +40,7 @@ pub use names::DocumentNames;
 pub use own_request::OwnRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 pub use quirks::{OtherFiles, Quirks};
+pub use search::{AttachmentSearch, TextOnly};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 pub use slot::{Role, Slot, Words};
@@ -97,6 +99,8 @@ struct DialectSpec {
     route: fn(path: &str) -> Option<Route<'_>>,
     /// Walks through a request, and reports its turns and slots to the finder.
     find_slots: for<'a> fn(root: Value<'a>, &mut SlotFinder<'a>),
+    /// Every attachment that has a part or field of its own has one of these as a key or value.
+    attachment_marks: &'static [&'static str],
     /// The JSON of a text part, from after its opening brace up to its string.
     text_part: &'static str,
     /// The JSON before and after the base64 of an image part, without the part's closing brace.

@@ -17,6 +17,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "ollama",
     route: |path| (path.ends_with("/api/chat") || path.ends_with("/api/generate")).then(Route::default),
     find_slots,
+    attachment_marks: &["images"],
     // Ollama has no text parts, since a message is one string and a list of images.
     text_part: "",
     image_part: |_| ("\"".to_owned(), "\""),

@@ -22,6 +22,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
     name: "responses",
     route,
     find_slots,
+    attachment_marks: &["input_image", "input_file", "input_audio", "image_url", "image_generation_call"],
     text_part: r#""type":"input_text","text":"#,
     image_part: |format| (format!(r#"{{"type":"input_image","image_url":"{}"#, data_prefix(format)), "\""),
     file_part,

@@ -65,7 +65,7 @@ pub(super) fn find(string: Value<'_>) -> Vec<(Range<usize>, Payload)> {
 }
 
 /// Looks at one short window in every few kilobytes, so ordinary text costs almost nothing.
-fn may_hold_base64(text: &[u8]) -> bool {
+pub(super) fn may_hold_base64(text: &[u8]) -> bool {
     let is_base64 = |window: &[u8]| window.iter().all(|&byte| is_digit(byte) || byte == b'\\');
     text.len() >= MIN_SERIALIZED_BYTES
         && text.chunks(MIN_SERIALIZED_BYTES / 4).filter_map(|block| block.get(..MIN_LINE_BYTES)).any(is_base64)

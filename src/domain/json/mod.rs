@@ -3,11 +3,13 @@
 mod patch;
 mod plain_runs;
 mod scan;
+mod strings;
 mod value;
 
 pub use patch::{Chunks, Patch};
 pub use plain_runs::PlainRuns;
 pub use scan::{ScanError, ScannedJson};
+pub use strings::{StringSpan, Strings};
 pub use value::{Value, unescape};
 
 /// Writes `text` as a JSON string, with its quotes.

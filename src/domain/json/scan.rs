@@ -139,14 +139,8 @@ impl Scanner<'_> {
         if self.text[at] == b'"' {
             return self.push(Kind::PlainString, at + 1);
         }
-        loop {
-            at += len_without_closing_quote(&self.text[at - 1..]);
-            at += 1 + memchr(b'"', &self.text[at + 1..]).ok_or(self.syntax_error())?;
-            let backslashes = self.text[inside..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-            if backslashes % 2 == 0 {
-                return self.push(Kind::EscapedString, at + 1);
-            }
-        }
+        let end = closing_quote(self.text, inside, at).ok_or(self.syntax_error())?;
+        self.push(Kind::EscapedString, end + 1)
     }
 
     fn scalar(&mut self) -> Result<(), ScanError> {
@@ -185,6 +179,18 @@ impl Scanner<'_> {
 
     fn syntax_error(&self) -> ScanError {
         ScanError::Syntax { offset: self.at }
+    }
+}
+
+/// Finds the end of the string whose inside begins at `inside`. There is none before `from`.
+#[inline]
+pub(super) fn closing_quote(text: &[u8], inside: usize, mut from: usize) -> Option<usize> {
+    loop {
+        let quote = from + memchr(b'"', &text[from..])?;
+        if text[inside..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+            return Some(quote);
+        }
+        from = quote + 1 + len_without_closing_quote(&text[quote - 1..]);
     }
 }
 

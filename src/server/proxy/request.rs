@@ -12,7 +12,7 @@ use super::{
     Outbound, Proxy,
     body::Received,
     error::ProxyError,
-    exchange::{Call, Exchange, Outgoing, Transport},
+    exchange::{Call, Exchange, Outgoing, RequestBody, Transport},
     fail_open::unless_it_panics,
     headers::{self, RequestFlags},
     idle_timeout::IdleTimeout,
@@ -20,7 +20,6 @@ use super::{
 use crate::{
     domain::{
         dialect::{DROP_BLOCK_BETA, Endpoint, RecentCalls},
-        json::ScannedJson,
         provider::Upstream,
         recovery::{Refusal, Reply},
     },
@@ -101,14 +100,19 @@ impl Proxy {
         body: Incoming,
         recording: &Recording,
     ) -> Result<Response<Body>, ProxyError> {
-        let received = self.body_reader.read(body, flags.awaits_continue).await?;
+        let mut received = self.body_reader.read(body, flags.awaits_continue).await?;
         let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
-        let json =
-            unless_it_panics(&self.services.panics, self.parse(&outbound, &received)).await.unwrap_or(Ok(None))?;
+        let body = match received.text_only.take() {
+            Some(text_only) => RequestBody::Text(text_only, received.bytes.clone()),
+            None => {
+                let parsed = unless_it_panics(&self.services.panics, Box::pin(self.parse(&outbound, &received))).await;
+                parsed.unwrap_or(Ok(RequestBody::Unreadable))?
+            }
+        };
         let allowance = self.body_reader.allowance(&received);
         let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default(), allowance };
         let (response, reply) =
-            exchange.run(&call, json, &mut Http { outbound: &outbound, received: received.bytes }).await?;
+            exchange.run(&call, body, &mut Http { outbound: &outbound, received: received.bytes }).await?;
 
         let response = response?;
         recording.update(|record| record.status = Some(response.head.status.as_u16()));
@@ -117,21 +121,24 @@ impl Proxy {
         Ok(response.release())
     }
 
-    /// Returns `None` for a body that cannot be read, which is left to the provider.
-    async fn parse(&self, outbound: &Outbound, received: &Received) -> Result<Option<ScannedJson>, ProxyError> {
+    /// Decompresses and indexes a body. One that cannot be read is left to the provider.
+    async fn parse(&self, outbound: &Outbound, received: &Received) -> Result<RequestBody, ProxyError> {
         let reason = match ContentEncoding::of(&outbound.head.headers) {
-            _ if received.bytes.is_empty() => return Ok(None),
+            _ if received.bytes.is_empty() => return Ok(RequestBody::Unreadable),
             None => "its content-encoding is not gzip, deflate, br or zstd".to_owned(),
             Some(encoding) => match self.body_reader.inflate(encoding, received.clone()).await? {
+                Some(Received { text_only: Some(text_only), bytes, .. }) => {
+                    return Ok(RequestBody::Text(text_only, bytes));
+                }
                 Some(inflated) => match inflated.scan().await? {
-                    Ok(json) => return Ok(Some(json)),
+                    Ok(json) => return Ok(RequestBody::Indexed(json)),
                     Err(error) => error.to_string(),
                 },
                 None => "it is not compressed as its content-encoding says".to_owned(),
             },
         };
         warn!("{}: a request's body goes out uninspected, because {reason}", outbound.upstream.name);
-        Ok(None)
+        Ok(RequestBody::Unreadable)
     }
 }
 

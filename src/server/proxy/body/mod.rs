@@ -16,7 +16,10 @@ use tokio::{runtime::Handle, time::timeout};
 use self::buffer::Buffer;
 use super::{error::ProxyError, idle_timeout::IdleTimeout};
 use crate::{
-    domain::json::{PlainRuns, ScanError, ScannedJson},
+    domain::{
+        dialect::{AttachmentSearch, TextOnly},
+        json::{PlainRuns, ScanError, ScannedJson},
+    },
     services::{
         blocking::on_blocking_thread,
         http::encoding::ContentEncoding,
@@ -41,6 +44,8 @@ pub struct BodyReader {
 #[derive(Clone)]
 pub struct Received {
     pub bytes: Bytes,
+    /// It is `None` if only a scan can tell whether there are attachments.
+    pub text_only: Option<TextOnly>,
     runs: PlainRuns,
     reservation: Arc<Reservation>,
 }
@@ -54,6 +59,7 @@ struct Reserved<T> {
 /// A body that is still arriving, or being decompressed.
 struct GrowingBody {
     bytes: Buffer,
+    search: AttachmentSearch,
     runs: PlainRuns,
     reservation: Arc<Reservation>,
     max_len: usize,
@@ -84,7 +90,8 @@ impl BodyReader {
             // An HTTP/2 body of unknown length may end with an empty chunk, which is not the whole body.
             if announced > 0 && chunk.len() == announced {
                 growing.reservation.take(announced).await?;
-                return Ok(Received::new(chunk, PlainRuns::default(), growing.reservation));
+                let text_only = growing.search.finish(&chunk);
+                return Ok(Received { text_only, ..Received::new(chunk, growing.reservation) });
             }
             if growing.bytes.as_ref().is_empty() {
                 growing.bytes = Buffer::with_capacity(announced);
@@ -119,7 +126,7 @@ impl BodyReader {
     pub async fn admit(&self, bytes: Bytes) -> Result<Received, ProxyError> {
         let reservation = self.memory_limit.reservation();
         reservation.take(bytes.len()).await?;
-        Ok(Received::new(bytes, PlainRuns::default(), reservation))
+        Ok(Received::new(bytes, reservation))
     }
 
     /// What is made from `body` counts towards the same limits.
@@ -130,6 +137,7 @@ impl BodyReader {
     fn growing_body(&self, reservation: Arc<Reservation>) -> GrowingBody {
         GrowingBody {
             bytes: Buffer::default(),
+            search: AttachmentSearch::default(),
             runs: PlainRuns::default(),
             reservation,
             max_len: self.max_request_bytes,
@@ -138,8 +146,9 @@ impl BodyReader {
 }
 
 impl Received {
-    fn new(bytes: impl AsRef<[u8]> + Send + 'static, runs: PlainRuns, reservation: Arc<Reservation>) -> Self {
-        Self { bytes: Bytes::from_owner(Reserved { bytes, _reservation: reservation.clone() }), runs, reservation }
+    fn new(bytes: impl AsRef<[u8]> + Send + 'static, reservation: Arc<Reservation>) -> Self {
+        let bytes = Bytes::from_owner(Reserved { bytes, _reservation: reservation.clone() });
+        Self { bytes, text_only: None, runs: PlainRuns::default(), reservation }
     }
 
     /// Scans the body, and adds its index to the request's reservation.
@@ -169,12 +178,14 @@ impl GrowingBody {
         }
         self.reservation.take(chunk.len()).await?;
         self.bytes.append(chunk);
+        self.search.advance(self.bytes.as_ref());
         self.runs.extend(chunk);
         Ok(())
     }
 
     fn finish(self) -> Received {
-        Received::new(self.bytes, self.runs, self.reservation)
+        let text_only = self.search.finish(self.bytes.as_ref());
+        Received { text_only, runs: self.runs, ..Received::new(self.bytes, self.reservation) }
     }
 }
 

@@ -4,13 +4,14 @@ mod recover;
 
 use std::{sync::Arc, time::Instant};
 
+use bytes::Bytes;
 pub use recover::Recoveries;
 
 use self::recover::Recovering;
 use super::{Outbound, Proxy, fail_open::unless_it_panics, headers::RequestFlags};
 use crate::{
     domain::{
-        dialect::{Endpoint, RecentCalls},
+        dialect::{Endpoint, RecentCalls, TextOnly},
         json::{Chunks, ScannedJson, Value},
         recovery::{ClientGets, Reply, Sent, Step},
         withheld::Withheld,
@@ -18,6 +19,7 @@ use crate::{
     pipeline::{self, RequestContext, Rewritten, ScannedRequest},
     server::admin::{Content, Recording},
     services::{
+        blocking::beside_sockets,
         http::Credentials,
         memory_limit::{Allowance, MemoryError},
     },
@@ -41,6 +43,13 @@ pub struct Call<'a> {
     pub flags: RequestFlags,
     pub recent_calls: RecentCalls,
     pub allowance: Arc<Allowance>,
+}
+
+/// A request's body, as far as it has been read.
+pub enum RequestBody {
+    Text(TextOnly, Bytes),
+    Indexed(ScannedJson),
+    Unreadable,
 }
 
 pub trait Transport {
@@ -71,29 +80,35 @@ impl Exchange {
     }
 
     /// Scans, rewrites and sends the request, and returns the client's response. If the reply is not known yet, the
-    /// caller reports it to [`Self::finish`]. `json` is `None` for a body that cannot be read.
+    /// caller reports it to [`Self::finish`].
     ///
     /// The futures are boxed, so that requests without attachments do not carry their state around.
     pub async fn run<T: Transport>(
         &mut self,
         call: &Call<'_>,
-        json: Option<ScannedJson>,
+        body: RequestBody,
         transport: &mut T,
     ) -> Result<(T::Response, Option<Reply>), MemoryError> {
         let services = self.proxy.services.clone();
         let panics = &services.panics;
-        let mut body = None;
-        if let Some(json) = json {
-            if call.endpoint.dialect.batched_requests(json.root()).next().is_some() {
-                body = unless_it_panics(panics, Box::pin(self.rewrite_batch(call, &json))).await.unwrap_or(Ok(None))?;
-            } else if let Some(request) = unless_it_panics(panics, self.scan(call, &json)).await.flatten()
-                && let Some(rewritten) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await
-            {
-                return Ok(Box::pin(self.send_and_judge(call, &request, rewritten?, transport)).await);
+        let mut edited = None;
+        match body {
+            RequestBody::Unreadable => {}
+            RequestBody::Text(TextOnly { model }, text) => self.record_text(call, model.as_deref(), &text),
+            RequestBody::Indexed(json) if call.endpoint.dialect.batched_requests(json.root()).next().is_some() => {
+                let batch = Box::pin(self.rewrite_batch(call, &json));
+                edited = unless_it_panics(panics, batch).await.unwrap_or(Ok(None))?;
+            }
+            RequestBody::Indexed(json) => {
+                if let Some(request) = unless_it_panics(panics, Box::pin(self.scan(call, &json))).await.flatten()
+                    && let Some(first) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await
+                {
+                    return Ok(Box::pin(self.send_and_judge(call, &request, first?, transport)).await);
+                }
             }
         }
         self.record_added_time();
-        Ok(transport.send(Outgoing { body, ..Outgoing::default() }).await)
+        Ok(transport.send(Outgoing { body: edited, ..Outgoing::default() }).await)
     }
 
     /// Sends a request that has attachments, and sends it again, changed, for as long as recovery asks for that.
@@ -141,20 +156,27 @@ impl Exchange {
 
     async fn scan<'a>(&self, call: &Call<'_>, json: &'a ScannedJson) -> Option<ScannedRequest<'a>> {
         let scanned = pipeline::scan(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await;
-        let model = pipeline::model_name(json.root().get("model").and_then(Value::text).as_deref(), &call.endpoint);
-        let content = match scanned {
-            Some(_) => Content::Attachments,
-            None if self.proxy.settings.load().policy.is_enabled_for(&model) => Content::NoAttachments,
-            None => Content::Disabled,
-        };
+        match &scanned {
+            Some(request) => self.recording.update(|record| {
+                record.model = Some(request.model.clone());
+                record.content = Content::Attachments;
+            }),
+            None => self.record_text(call, json.root().get("model").and_then(Value::text).as_deref(), json.text()),
+        }
+        scanned
+    }
+
+    /// Records a request in which there is nothing to edit.
+    fn record_text(&self, call: &Call<'_>, model_in_body: Option<&str>, text: &[u8]) {
+        let model = pipeline::model_name(model_in_body, &call.endpoint);
+        let is_enabled = self.proxy.settings.load().policy.is_enabled_for(&model);
         // An agent that withholds attachments sends none, and a request that has some is too long to search.
-        let withheld = if content == Content::NoAttachments { Withheld::find(json.text()) } else { None };
+        let withheld = is_enabled.then(|| beside_sockets(text.len(), || Withheld::find(text))).flatten();
         self.recording.update(|record| {
             record.withheld = withheld;
             record.model = Some(model);
-            record.content = content;
+            record.content = if is_enabled { Content::NoAttachments } else { Content::Disabled };
         });
-        scanned
     }
 
     async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Result<Option<Chunks>, MemoryError> {

@@ -39,7 +39,7 @@ use crate::{
     },
     server::proxy::{
         Outbound, Proxy,
-        exchange::{Call, Exchange, Outgoing, Transport},
+        exchange::{Call, Exchange, Outgoing, RequestBody, Transport},
         fail_open::unless_it_panics,
         headers::RequestFlags,
     },
@@ -224,7 +224,8 @@ impl<'a> Relay<'a> {
         let recent_calls = lock(&self.recent_calls).clone();
         let call = Call { outbound: &self.outbound, endpoint, flags: self.flags, recent_calls, allowance };
 
-        let (text, _) = exchange.run(&call, json.ok(), &mut TextMessage(text)).await?;
+        let body = json.map_or(RequestBody::Unreadable, RequestBody::Indexed);
+        let (text, _) = exchange.run(&call, body, &mut TextMessage(text)).await?;
         lock(&self.lanes).get(lane_id).await_reply(exchange, &call, creates_response);
         Ok(text)
     }
