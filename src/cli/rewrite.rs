@@ -22,6 +22,7 @@ use crate::{
     services::{
         http::Credentials,
         memory_limit::{Allowance, MemoryLimit},
+        observer::Observer,
     },
     util::text,
 };
@@ -72,6 +73,7 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> anyhow::Result<ExitC
         whole_history: true,
         recent_calls: RecentCalls::default(),
         allowance: allowance.clone(),
+        observer: Observer::default(),
     };
     let (new_body, report) = if upstream.enabled
         && let Some(batch) = pipeline::rewrite_batch(&services, dialect, &json, context).await?

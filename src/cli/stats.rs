@@ -15,9 +15,10 @@ use crate::{
         stats::{CACHED_PRICE_SHARE, Figures, Summary},
     },
     services::{stats, store::Location},
+    util::text::counted,
 };
 
-const HEADINGS: [&str; 10] = [
+const HEADINGS: [&str; 11] = [
     "Day (UTC)",
     "Model",
     "Requests",
@@ -25,6 +26,7 @@ const HEADINGS: [&str; 10] = [
     "Rescued",
     "Healed",
     "Changed",
+    "Lost",
     "Bytes saved",
     "Tokens saved",
     "Money saved",
@@ -33,7 +35,7 @@ const HEADINGS: [&str; 10] = [
 /// The columns before this one hold text and are aligned left.
 const FIRST_NUMBER_COLUMN: usize = 2;
 
-/// Shows what was rescued, changed and saved, by day and model
+/// Shows what was rescued, changed, lost and saved, by day and model
 ///
 /// The figures add up over every proxy and `pixgate run` that has used the store.
 #[derive(clap::Args)]
@@ -60,7 +62,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     } else if summary.rows.is_empty() {
         "No request has been counted yet.".to_owned()
     } else {
-        format!("{}\n{}{}", table(&summary), recordings(&summary.total), legend())
+        format!("{}\n{}{}", table(&summary), remarks(&summary.total), legend())
     };
     writeln!(io::stdout(), "{text}")?;
     Ok(ExitCode::SUCCESS)
@@ -80,7 +82,7 @@ fn table(summary: &Summary) -> String {
     rows.iter().map(|row| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ") + "\n").collect()
 }
 
-fn cells(day: &str, model: &str, figures: &Figures) -> [String; 10] {
+fn cells(day: &str, model: &str, figures: &Figures) -> [String; 11] {
     let sign = |is_negative| if is_negative { "-" } else { "" };
     [
         day.to_owned(),
@@ -90,23 +92,23 @@ fn cells(day: &str, model: &str, figures: &Figures) -> [String; 10] {
         figures.conversations_rescued.to_string(),
         figures.refusals_healed.to_string(),
         figures.attachments_changed.to_string(),
+        figures.attachments_lost.to_string(),
         format!("{}{}", sign(figures.bytes_saved < 0), ByteCount(figures.bytes_saved.unsigned_abs())),
         figures.tokens_saved.to_string(),
         figures.usd_saved.map_or_else(|| "no price".to_owned(), |usd| format!("{}${:.2}", sign(usd < 0.0), usd.abs())),
     ]
 }
 
-fn recordings(Figures { frames, transcripts, .. }: &Figures) -> String {
-    if frames + transcripts == 0 {
-        return String::new();
-    }
-    format!("Recordings became {frames} frame(s) and {transcripts} transcript(s).\n")
+fn remarks(total: &Figures) -> String {
+    let frames = (total.frames > 0).then(|| format!("Recordings became {}.\n", counted(total.frames, "frame")));
+    let calls = total.own_calls.in_words().map(|calls| format!("pixgate's own requests: {calls}.\n"));
+    frames.into_iter().chain(calls).collect()
 }
 
 fn legend() -> String {
     format!(
-        "Rescued: conversations with a healed refusal, or with an attachment that the model could not take as it was.\n\
-         Healed: refusals. Changed: attachments, each counted once.\n\
+        "Rescued: conversations whose model got all of an attachment that it could not take, or had refused, as it was.\n\
+         Healed: refusals. Changed: attachments, each counted once. Lost: those of which the model did not get all.\n\
          Tokens and money are estimates, from the catalogue's input prices. An attachment is priced in full the first time,\n\
          and as cached input, at {:.0}% of that, on later turns. What pixgate's own requests cost is not deducted.",
         CACHED_PRICE_SHARE * 100.0

@@ -1,11 +1,13 @@
 //! Types and decisions. Nothing here opens a socket or a file, or reads a clock.
 
+pub mod activity;
 pub mod attachment;
 pub mod dialect;
 pub mod digest;
 pub mod document;
 
 pub mod json;
+pub mod loss;
 pub mod note;
 pub mod policy;
 pub mod provider;

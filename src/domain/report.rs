@@ -5,12 +5,13 @@ use std::{fmt, sync::Arc};
 use serde::Serialize;
 
 use crate::domain::{
-    attachment::{AttachmentKind, Format, PageOf, Size},
+    attachment::{AttachmentKind, Format, PageOf, Place, Size},
     dialect::Dialect,
     digest::{Digest, Handle},
     note::OmitReason,
     warning::Warning,
 };
+use crate::util::text::counted;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -30,6 +31,8 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize)]
 pub struct ImageReport {
     pub handle: Handle,
+    /// Its place among all the images and files of the report.
+    pub position: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<PageReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,13 +47,15 @@ pub struct ImageReport {
     pub original: ImageFacts,
     /// The images that the provider got.
     pub sent: Vec<ImageFacts>,
+    /// What each of those shows of the original. The list is empty unless they are tiles or padded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
     /// The note or description that the model got.
     pub text: Option<Arc<str>>,
     /// Both token counts are estimates. This one is zero if the original's size is unknown.
     pub tokens_before: u64,
     pub tokens_after: u64,
     /// The key under which the store has the images that were sent.
-    #[serde(skip)]
     pub rendition: Option<Digest>,
 }
 
@@ -87,13 +92,21 @@ pub enum TranscriptReport {
     Missing(String),
 }
 
-/// What was done to a document, sound or video. The file's name is left out, since it may be private.
+/// What was done to a document, sound or video.
 #[derive(Clone, Debug, Serialize)]
 pub struct FileReport {
     pub handle: Handle,
+    /// Its place among all the images and files of the report. The images of its pages or frames follow it.
+    pub position: usize,
+    /// The name may be private, so it is never logged or stored.
+    pub name: Option<String>,
     pub kind: AttachmentKind,
     pub verdict: Verdict,
     pub reason: Option<String>,
+    /// It became a note, and the model has not had it in an earlier turn.
+    #[serde(skip)]
+    pub is_lost: bool,
+    pub warnings: Vec<Warning>,
     pub moved: bool,
     /// The type that the bytes show, or else the declared one.
     pub media_type: Option<String>,
@@ -105,7 +118,7 @@ pub struct FileReport {
     pub pages_sent: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<RecordingReport>,
-    /// The note that the model got, or the start of the text that it got.
+    /// The note or the whole text that the model got.
     pub text: Option<Arc<str>>,
     /// An estimate for all of the text.
     pub tokens_after: u64,
@@ -287,6 +300,10 @@ impl fmt::Display for Report {
         if unreadable > 0 {
             write!(f, "; text may be too small to read in {unreadable}")?;
         }
+        let incomplete = self.files.iter().filter(|file| file.warnings.iter().any(Warning::is_loss)).count();
+        if incomplete > 0 {
+            write!(f, "; a part of {} was left out", counted(incomplete as u64, "file"))?;
+        }
         match self.tokens_saved() {
             0 => {}
             saved @ 1.. => write!(f, "; about {saved} tokens saved")?,
@@ -335,7 +352,8 @@ impl fmt::Display for FileReport {
         if self.moved {
             f.write_str(" (moved to user content)")?;
         }
-        self.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+        self.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\n  {warning}"))
     }
 }
 

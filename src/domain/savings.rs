@@ -3,6 +3,7 @@
 use super::{
     attachment::Format,
     digest::{Digest, Handle},
+    note::OmitReason,
     report::{ImageReport, Report, Verdict},
 };
 
@@ -11,6 +12,8 @@ pub struct Change {
     pub handle: Handle,
     /// The model could not have taken it as it was. Otherwise it was changed only to save bytes or tokens.
     pub was_unacceptable: bool,
+    /// It was dropped from the history, after the model had had it.
+    pub was_dropped: bool,
     pub tokens_saved: i64,
 }
 
@@ -22,11 +25,13 @@ impl Report {
         let images = images.map(|image| Change {
             handle: image.handle,
             was_unacceptable: image.was_unacceptable(),
+            was_dropped: image.reason == Some(OmitReason::Dropped),
             tokens_saved: image.tokens_saved(),
         });
         let files = self.files.iter().filter(|file| file.verdict != Verdict::Untouched).map(|file| Change {
             handle: file.handle,
-            was_unacceptable: matches!(file.verdict, Verdict::Mended | Verdict::Converted | Verdict::Omitted),
+            was_unacceptable: matches!(file.verdict, Verdict::Mended | Verdict::Converted),
+            was_dropped: file.verdict == Verdict::Dropped && !file.is_lost,
             tokens_saved: 0,
         });
         images.chain(files)
@@ -45,6 +50,12 @@ impl Report {
         self.images.iter().map(ImageReport::tokens_saved).sum()
     }
 
+    /// The tokens of all that stands in for attachments whose own cost is unknown, such as descriptions and pages.
+    pub fn tokens_of_stand_ins(&self) -> u64 {
+        let images = self.images.iter().filter(|image| image.tokens_before == 0).map(|image| image.tokens_after);
+        images.chain(self.files.iter().map(|file| file.tokens_after)).sum()
+    }
+
     /// Identifies the conversation by its upstream, its model and its first attachment.
     pub fn conversation(&self) -> u64 {
         let first = self.files.first().map(|file| file.handle).or(self.images.first().map(|image| image.handle));
@@ -61,9 +72,7 @@ impl ImageReport {
 
     fn was_unacceptable(&self) -> bool {
         match self.verdict {
-            Verdict::Mended | Verdict::Rasterized | Verdict::Described | Verdict::Transcribed | Verdict::Omitted => {
-                true
-            }
+            Verdict::Mended | Verdict::Rasterized | Verdict::Described | Verdict::Transcribed => true,
             // Most providers take these two formats, which are also converted when they are merely too large.
             Verdict::Converted => !matches!(self.original.format, Some(Format::Gif | Format::Webp)),
             _ => false,

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::report::Report;
+use super::{
+    activity::{CallCounts, CallKind},
+    report::Report,
+};
 
 /// One process counts further models of one day under [`OTHER_MODELS`].
 const MAX_MODELS: usize = 256;
@@ -43,7 +46,8 @@ struct ModelStats {
     changed_attachments: BTreeSet<u64>,
     rescued_conversations: BTreeSet<u64>,
     frames: BTreeSet<u64>,
-    transcripts: BTreeSet<u64>,
+    lost_attachments: BTreeSet<u64>,
+    own_calls: CallCounts,
 }
 
 /// One request to a model.
@@ -62,8 +66,11 @@ pub struct Figures {
     pub conversations_rescued: u64,
     pub refusals_healed: u64,
     pub attachments_changed: u64,
+    /// The attachments of which a model did not get all.
+    pub attachments_lost: u64,
     pub frames: u64,
-    pub transcripts: u64,
+    #[serde(flatten)]
+    pub own_calls: CallCounts,
     pub bytes_saved: i64,
     pub tokens_saved: i64,
     /// It is `None` if no price is known.
@@ -97,19 +104,31 @@ impl DayStats {
         stats.refusals_healed += u64::from(!report.recovered.is_empty());
         stats.bytes_saved += report.bytes_saved();
         stats.tokens_saved += report.tokens_saved();
-        let mut is_rescued = !report.recovered.is_empty();
+        let losses = report.losses().into_iter().filter(|loss| loss.is_missing);
+        let lost: BTreeSet<_> = losses.map(|loss| loss.handle.number()).collect();
+        let mut is_rescued = !report.recovered.is_empty() && lost.is_empty();
         for change in report.changes() {
-            is_rescued |= change.was_unacceptable;
+            is_rescued |= change.was_unacceptable && !lost.contains(&change.handle.number());
             if stats.changed_attachments.len() < MAX_IDS && stats.changed_attachments.insert(change.handle.number()) {
                 stats.uncached_tokens_saved += change.tokens_saved;
             }
         }
         let room = |ids: &BTreeSet<u64>| MAX_IDS.saturating_sub(ids.len());
         stats.frames.extend(report.frames().map(|frame| frame.handle.number()).take(room(&stats.frames)));
-        stats.transcripts.extend(report.transcribed().map(|file| file.handle.number()).take(room(&stats.transcripts)));
+        stats.lost_attachments.extend(lost.into_iter().take(room(&stats.lost_attachments)));
         if is_rescued && stats.rescued_conversations.len() < MAX_IDS {
             stats.rescued_conversations.insert(report.conversation());
         }
+    }
+
+    /// The request has been counted as answered.
+    pub fn count_break(&mut self, request: &CountedRequest<'_>) {
+        self.model(request.provider, request.model).failed += 1;
+    }
+
+    /// A call of pixgate's own counts under the model of the request that it was made for.
+    pub fn count_call(&mut self, request: &CountedRequest<'_>, kind: CallKind) {
+        self.model(request.provider, request.model).own_calls.count(kind);
     }
 
     fn model(&mut self, provider: Option<&str>, model: &str) -> &mut ModelStats {
@@ -134,7 +153,7 @@ impl Summary {
         days.sort_by(|one, other| one.day.cmp(&other.day));
         let mut attachments = HashSet::new();
         let mut conversations = HashSet::new();
-        let (mut frames, mut transcripts) = (HashSet::new(), HashSet::new());
+        let (mut frames, mut lost) = (HashSet::new(), HashSet::new());
         let mut rows = BTreeMap::<_, Figures>::new();
         let mut total = Figures::default();
         for (day, stats) in days.iter().flat_map(|day| day.models.iter().map(move |stats| (&day.day, stats))) {
@@ -148,7 +167,8 @@ impl Summary {
                 refusals_healed: stats.refusals_healed,
                 attachments_changed: count_new(&stats.changed_attachments, &mut attachments),
                 frames: count_new(&stats.frames, &mut frames),
-                transcripts: count_new(&stats.transcripts, &mut transcripts),
+                attachments_lost: count_new(&stats.lost_attachments, &mut lost),
+                own_calls: stats.own_calls,
                 bytes_saved: stats.bytes_saved,
                 tokens_saved: stats.tokens_saved,
                 usd_saved: price.map(|price| price * tokens_at_full_price / 1e6),
@@ -172,7 +192,8 @@ impl Figures {
         self.refusals_healed += other.refusals_healed;
         self.attachments_changed += other.attachments_changed;
         self.frames += other.frames;
-        self.transcripts += other.transcripts;
+        self.attachments_lost += other.attachments_lost;
+        self.own_calls.add(other.own_calls);
         self.bytes_saved += other.bytes_saved;
         self.tokens_saved += other.tokens_saved;
         if let Some(usd) = other.usd_saved {

@@ -76,10 +76,13 @@ async fn rewrite_one(
     Ok(Some((rewritten.body, rewritten.report)))
 }
 
-fn add_report(total: &mut Report, report: Report) {
+fn add_report(total: &mut Report, mut report: Report) {
     if total.model != report.model {
         total.model = SEVERAL_MODELS.to_owned();
     }
+    let earlier = total.images.len() + total.files.len();
+    report.images.iter_mut().for_each(|image| image.position += earlier);
+    report.files.iter_mut().for_each(|file| file.position += earlier);
     total.images.extend(report.images);
     total.files.extend(report.files);
 }

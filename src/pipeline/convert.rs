@@ -108,7 +108,7 @@ async fn document(
     services: &Services,
     request: &ScannedRequest<'_>,
     support: &ModelSupport<'_>,
-    item: &Item<'_, ()>,
+    item: &mut Item<'_, ()>,
     original: &Original,
 ) -> Result<(Converted, Vec<Original>), OmitReason> {
     let conversion = match services.renderer.convert(original).await.ok_or(OmitReason::Unprocessed)? {
@@ -118,6 +118,7 @@ async fn document(
     };
 
     let excerpt = Excerpt::new(&conversion, 1..=u32::MAX, &request.model_settings.documents, support.context_tokens);
+    item.warnings = excerpt.warnings();
     let name = item.name();
     let description = item.slot().description();
     let labels = DocumentLabels { name: name.as_deref(), description: description.as_deref() };

@@ -77,6 +77,7 @@ async fn texts(
             json: request.json,
             model: &request.model,
             may_choose_upstream,
+            observer: &context.observer,
         };
         services.describer.describe_all(&context.settings.describer, jobs, client).await
     }

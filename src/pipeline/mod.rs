@@ -35,6 +35,7 @@ use self::{
 };
 use crate::{
     domain::{
+        activity::Stage,
         json::Chunks,
         policy::Policy,
         provider::Lesson,
@@ -76,7 +77,9 @@ pub async fn rewrite<'a>(
 ) -> Result<Rewritten<'a>, MemoryError> {
     let profile = request.context.credentials.upstream.profile_in(request.context.endpoint.dialect, &lesson.limits);
 
+    request.context.observer.enter(Stage::AskingAboutModel);
     let support = select::model_support(services, request, &profile, lesson).await;
+    request.context.observer.enter(Stage::Preparing);
 
     let mut items = prepare(services, request, &support, select::select(request, &support)).await?;
     // A document that is over a limit becomes text and images, which count towards the limits in turn.
@@ -105,6 +108,7 @@ async fn prepare<'a>(
     items: Vec<Item<'a, Progress<Task>>>,
 ) -> Result<Vec<Item<'a, Progress<Describe>>>, MemoryError> {
     let mut items = convert::convert(services, request, support, items).await?;
+    request.context.observer.enter(Stage::Preparing);
     limit::drop_beyond_replay(request, &mut items);
     let items = fetch::fetch(services, request, support.profile, items).await?;
     render::render(services, request, support.profile, items).await

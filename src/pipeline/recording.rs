@@ -19,6 +19,7 @@ use crate::{
         provider::Workaround,
         recording::{RecordingProblem, Selection, Time},
         report::{FrameReport, RecordingReport, TranscriptReport},
+        warning::{Setting, Warning},
     },
     media,
     services::{
@@ -98,28 +99,30 @@ impl Converter<'_> {
         let tracks = if file.kind == AttachmentKind::Video { Some(recording.tracks().await?) } else { None };
         let Some(tracks) = tracks.filter(|tracks| tracks.video.is_some()) else {
             file.kind = AttachmentKind::Audio;
-            let (section, transcript) = self.transcript(file, &recording).await?;
+            let (section, transcript, warning) = self.transcript(file, &recording).await?;
+            file.warnings.extend(warning);
             let report = RecordingReport { seconds: None, frames: 0, transcript };
             return Ok((Converted { sections: vec![section], extent: Extent::Recording(report) }, Vec::new()));
         };
 
-        let file = &*file;
         let transcript = async { if tracks.has_sound { Some(self.transcript(file, &recording).await) } else { None } };
         let (frames, transcript) = tokio::join!(recording.frames(self.selection()), transcript);
         let (mut converted, images) = self.with_frames(file, &frames?, tracks.length);
         if let (Some(transcript), Extent::Recording(report)) = (transcript, &mut converted.extent) {
-            let (section, transcript) = transcript.unwrap_or_else(|problem| {
+            let (section, transcript, warning) = transcript.unwrap_or_else(|problem| {
                 let reason = problem.into();
                 let note = note::file_omitted(AttachmentKind::Audio, &reason);
-                (Section::Text(note), TranscriptReport::Missing(note::file_reason(&reason)))
+                let reason = note::file_reason(&reason);
+                (Section::Text(note), TranscriptReport::Missing(reason.clone()), Some(Warning::NoTranscript(reason)))
             });
+            file.warnings.extend(warning);
             converted.sections.push(section);
             report.transcript = transcript;
         }
         Ok((converted, images))
     }
 
-    fn with_frames<'a>(self, file: &Item<'a, ()>, frames: &Frames, length: Option<Time>) -> Sections<'a> {
+    fn with_frames<'a>(self, file: &mut Item<'a, ()>, frames: &Frames, length: Option<Time>) -> Sections<'a> {
         let recording = file.handle();
         // The limit stage would drop the earliest frames rather than those that show the least.
         let (captions, images): (Vec<_>, Vec<_>) = frames
@@ -132,6 +135,11 @@ impl Converter<'_> {
                 )
             })
             .unzip();
+        if frames.list.has_more || images.len() < frames.list.frames.len() {
+            let provider_takes_more = images.len() < self.support.profile.max_images;
+            file.warnings
+                .push(Warning::FramesLeftOut(Vec::from_iter(provider_takes_more.then_some(Setting::MaxFrames))));
+        }
         let introduction = note::frames_follow(recording, file.name().as_deref(), &frames.list, images.len(), length);
         let sections = [Section::Text(introduction)].into_iter().chain(captions).collect();
         let seconds = Some(length.unwrap_or(frames.list.end).seconds());
@@ -143,7 +151,7 @@ impl Converter<'_> {
         self,
         file: &Item<'_, ()>,
         recording: &Recording,
-    ) -> Result<(Section, TranscriptReport), RecordingProblem> {
+    ) -> Result<(Section, TranscriptReport, Option<Warning>), RecordingProblem> {
         let context = &self.request.context;
         // A request that only counts tokens pays for no transcript.
         let transcriber = context.settings.transcriber.choose(Some(&context.credentials));
@@ -152,7 +160,10 @@ impl Converter<'_> {
         let in_context = self.support.context_tokens.map_or(usize::MAX, |tokens| tokens * 2);
         let max_characters = self.request.model_settings.documents.max_characters.get().min(in_context);
         let note = note::transcript(file.kind, file.handle(), file.name().as_deref(), &text, max_characters);
-        Ok((Section::Text(note), if text.is_empty() { TranscriptReport::NoSpeech } else { TranscriptReport::Sent }))
+        let report = if text.is_empty() { TranscriptReport::NoSpeech } else { TranscriptReport::Sent };
+        let setting = (max_characters < in_context).then_some(Setting::MaxCharacters);
+        let is_cut = text.trim().chars().nth(max_characters).is_some();
+        Ok((Section::Text(note), report, is_cut.then(|| Warning::TranscriptCutShort(Vec::from_iter(setting)))))
     }
 
     fn selection(self) -> Selection {
@@ -160,6 +171,10 @@ impl Converter<'_> {
     }
 
     fn open(self, original: &Original) -> Recording {
-        self.services.recordings.open(original).for_request(self.began)
+        self.services
+            .recordings
+            .open(original)
+            .for_request(self.began)
+            .with_observer(self.request.context.observer.clone())
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     domain::{
         attachment::{Original, Rendition},
         note::OmitReason,
-        policy,
+        policy::{self, image_warnings},
         provider::Profile,
     },
     services::{Services, memory_limit::MemoryError, render::Rendered},
@@ -21,15 +21,19 @@ pub(super) async fn render<'a>(
     profile: &Profile,
     items: Vec<Item<'a, Progress<Fetched>>>,
 ) -> Result<Vec<Item<'a, Progress<Describe>>>, MemoryError> {
-    let render_one = |item: Item<'a, ()>, task| async move {
+    let render_one = |mut item: Item<'a, ()>, task| async move {
         let (original, needs) = match task {
             Fetched::Render(original, needs) => (original, needs),
             Fetched::Describe(subject) => return Ok(item.pending(Describe(subject))),
         };
-        let recipe = policy::recipe(&request.model_settings.vision, profile, needs);
+        let vision = &request.model_settings.vision;
+        let recipe = policy::recipe(vision, profile, needs);
         let rendered = services.renderer.render(&original, &recipe).await;
         if let Some(Rendered { rendition: Rendition::Redrawn { .. }, images, .. }) = &rendered {
             request.context.allowance.add(images.iter().map(|image| image.base64.len()).sum(), 1).await?;
+        }
+        if let Some(Rendered { rendition, .. }) = &rendered {
+            item.warnings = image_warnings::warnings(rendition, vision, profile, needs);
         }
         Ok(item.done(outcome_of(rendered, &original)))
     };

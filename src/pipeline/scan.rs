@@ -8,6 +8,7 @@ use tracing::warn;
 use super::{Settings, kind::kind};
 use crate::{
     domain::{
+        activity::Stage,
         attachment::{AttachmentKind, Original, Payload},
         dialect::{Dialect, Endpoint, RecentCalls, Slot, SlotContent, asks_to_edit_images},
         digest::Digest,
@@ -18,7 +19,7 @@ use crate::{
         },
         provider::{ModelKey, Scope},
     },
-    services::{Services, http::Credentials, memory_limit::Allowance, store::Namespace},
+    services::{Services, http::Credentials, memory_limit::Allowance, observer::Observer, store::Namespace},
     util::log_once,
 };
 
@@ -36,6 +37,7 @@ pub struct RequestContext {
     /// The tool calls that the server has made on this WebSocket.
     pub recent_calls: RecentCalls,
     pub allowance: Arc<Allowance>,
+    pub observer: Observer,
 }
 
 /// A request that has attachments.
@@ -99,7 +101,9 @@ pub async fn scan<'a>(
         return None;
     }
 
+    context.observer.enter(Stage::AskingAboutModel);
     context.credentials.upstream = services.discovery.recognise(&context.credentials, &model).await;
+    context.observer.enter(Stage::Preparing);
 
     let screenshot_tools = ScreenshotTools::new(&model_settings.vision.keep_dimensions);
     let coordinates =

@@ -6,6 +6,7 @@ pub mod digests;
 pub mod http;
 pub mod memory_limit;
 pub mod models;
+pub mod observer;
 pub mod originals;
 pub mod recordings;
 pub mod render;

@@ -8,10 +8,7 @@ use std::{
 };
 
 use crate::{
-    domain::{
-        digest::Digest,
-        stats::{CountedRequest, DayStats},
-    },
+    domain::{digest::Digest, stats::DayStats},
     services::store::{Namespace, Store},
     util::sync::lock,
 };
@@ -54,8 +51,8 @@ impl Stats {
         Ok(Self { store, process, state: Arc::default(), saving: Arc::default() })
     }
 
-    /// `time` is when the request started, in seconds since 1970. The count is saved in the background.
-    pub fn count(&self, request: &CountedRequest<'_>, time: u64) {
+    /// Changes the figures for the day of `time`, which is in seconds since 1970. They are saved in the background.
+    pub fn update(&self, time: u64, count: impl FnOnce(&mut DayStats)) {
         let mut state = lock(&self.state);
         if time / DAY_SECONDS != state.day_number {
             let timestamp = humantime::format_rfc3339(SystemTime::UNIX_EPOCH + Duration::from_secs(time)).to_string();
@@ -67,7 +64,7 @@ impl Stats {
             }
             state.day_number = time / DAY_SECONDS;
         }
-        state.today.stats.count(request);
+        count(&mut state.today.stats);
 
         // A request that is cut by the end of the process is counted when no runtime is left.
         if !mem::replace(&mut state.is_save_due, true)
@@ -109,7 +106,10 @@ pub async fn stored_days(store: &Store) -> io::Result<Vec<DayStats>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::services::store::{Location, Quotas, Retention};
+    use crate::{
+        domain::stats::CountedRequest,
+        services::store::{Location, Quotas, Retention},
+    };
 
     #[tokio::test]
     async fn counts_return_to_today_when_a_wrong_clock_is_corrected_and_none_is_lost() {
@@ -117,10 +117,8 @@ mod tests {
         let store = Store::new(&Location::Memory, retention).unwrap();
         let stats = Stats::new(store.clone()).unwrap();
         for day in [1, 1, 9, 1] {
-            stats.count(
-                &CountedRequest { provider: None, model: "m", has_failed: false, report: None },
-                day * DAY_SECONDS,
-            );
+            let request = CountedRequest { provider: None, model: "m", has_failed: false, report: None };
+            stats.update(day * DAY_SECONDS, |day| day.count(&request));
         }
         stats.save().await;
         let requests = |day: &DayStats| serde_json::to_value(day).unwrap()["models"][0]["requests"].to_string();

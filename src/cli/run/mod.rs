@@ -5,6 +5,7 @@ mod context;
 mod plan;
 mod process;
 mod routes;
+mod summary;
 
 use std::{
     collections::BTreeMap,
@@ -32,8 +33,7 @@ use self::{
 use super::{log::Log, log_file::LogFile, reload::Reloader, setup, socket};
 use crate::{
     config::{Config, Loaded, state_folder},
-    domain::report::ByteCount,
-    server::{admin::Totals, proxy::Routing},
+    server::proxy::Routing,
     services::store::Location,
     util::text,
 };
@@ -140,7 +140,8 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let totals = proxy.admin().totals();
     reload_problem.borrow().iter().for_each(print_notice);
     totals.last_withheld.iter().for_each(print_notice);
-    print_notice(summary(&totals) + &log);
+    summary::losses(&totals, &proxy.admin().losses()).iter().chain(&summary::costs(&totals)).for_each(print_notice);
+    print_notice(summary::overview(&totals) + &log);
     Ok(code.into())
 }
 
@@ -169,29 +170,6 @@ fn mcp_server(config: &Config, file: Option<&Path>, env: &BTreeMap<String, Strin
     }
     let command = absolute(&env::current_exe()?)?;
     Ok(McpServer { command, args, variables: env.keys().filter(|name| config.needs_variable(name)).cloned().collect() })
-}
-
-fn summary(totals: &Totals) -> String {
-    let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    if totals.routed_requests == 0 {
-        return match &totals.last_failure {
-            Some(cause) => format!("warning: no request came through (the last was refused: {cause})"),
-            None => "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned(),
-        };
-    }
-    let mut points = vec![count(totals.routed_requests, "request")];
-    if let Some(cause) = &totals.last_failure {
-        points.push(format!("{} failed (the last: {cause})", totals.failed_requests));
-    }
-    if totals.changed_requests > 0 {
-        let size = ByteCount(totals.bytes_saved.unsigned_abs());
-        let direction = if totals.bytes_saved < 0 { "more" } else { "less" };
-        let attachments = count(totals.changed_attachments, "attachment");
-        points.push(format!("{} changed ({attachments}, {size} {direction})", totals.changed_requests));
-    } else if totals.failed_requests == 0 {
-        points.push("none changed".to_owned());
-    }
-    points.join(", ")
 }
 
 /// Reads only regular files. Some password managers make `.env` a named pipe, and opening that could block forever.

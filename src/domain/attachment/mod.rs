@@ -12,6 +12,6 @@ pub use file::{AttachmentKind, Base64File, document_mime};
 pub use format::Format;
 pub use payload::{Base64Image, Base64Style, Original, PageOf, Payload, encode};
 pub use recipe::{HardLimits, Recipe, Region, Size, UsefulSize};
-pub use rendition::{ActualType, EncodedImage, FileProblem, ImageInfo, Rendition, Shown};
+pub use rendition::{ActualType, EncodedImage, FileProblem, ImageInfo, Place, Rendition, Shown};
 pub use token::PasteToken;
 pub use undrawn::Undrawn;

@@ -5,7 +5,7 @@ use std::ops::Not;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Size, Undrawn};
+use super::{Format, Region, Size, Undrawn};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rendition {
@@ -87,12 +87,29 @@ pub enum Shown {
 pub struct EncodedImage {
     pub format: Format,
     pub size: Size,
+    /// Only a tile or a padded image has this, and none that was stored by release 0.2.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
     /// The file's bytes. The worker and the store keep them after the JSON, not in it.
     #[serde(skip)]
     pub data: Bytes,
 }
 
+/// What an image shows of the picture that it was made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub region: Region,
+    /// The size of the whole picture in the pixels of `region`, which may not be those of the original.
+    pub whole: Size,
+    /// The size that the region has in the image. Any more to the right and below is padding.
+    pub shown: Size,
+}
+
 impl EncodedImage {
+    pub fn new(format: Format, size: Size, data: Bytes) -> Self {
+        Self { format, size, place: None, data }
+    }
+
     /// The length of its `data:` URL.
     pub fn embedded_len(&self) -> usize {
         self.format.embedded_len(self.data.len())

@@ -218,6 +218,21 @@ impl Unit {
     }
 }
 
+impl LeftOut {
+    /// Whether this is known to be there, and a reader of the document would see it.
+    pub fn is_visible(self) -> bool {
+        !matches!(
+            self,
+            Self::Charts
+                | Self::Arrows
+                | Self::HiddenSheets
+                | Self::HiddenCells
+                | Self::TrackedDeletions
+                | Self::Unchecked
+        )
+    }
+}
+
 impl fmt::Display for LeftOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

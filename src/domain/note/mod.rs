@@ -83,6 +83,11 @@ impl OmitReason {
         }
     }
 
+    /// Whether the model has never had the attachment.
+    pub fn is_loss(&self) -> bool {
+        !matches!(self, Self::Dropped | Self::Repeated { .. } | Self::AlreadyShown)
+    }
+
     /// Tells the model whether it saw the image, and whether reading it again would help.
     fn advice(&self) -> &'static str {
         match self {

@@ -3,7 +3,10 @@
 use std::ops::RangeInclusive;
 
 use super::DocumentSettings;
-use crate::domain::document::{Conversion, ImageReason, Page, Picture};
+use crate::domain::{
+    document::{Conversion, ImageReason, Overview, Page, Picture},
+    warning::{Setting, Warning},
+};
 
 /// The line that starts each page has about this many characters.
 const HEADING_CHARS: usize = 20;
@@ -23,6 +26,10 @@ pub struct Excerpt<'a> {
     pub left_out: RangeInclusive<u32>,
     /// Whether the first page is too long by itself, so that only its start is here.
     pub is_cut_inside_page: bool,
+    /// The settings that left out pages, the images of pages, and pictures. The model's context did any other cutting.
+    page_limits: Vec<Setting>,
+    image_limit: Option<Setting>,
+    picture_limit: Option<Setting>,
 }
 
 pub struct ExcerptPage<'a> {
@@ -51,6 +58,7 @@ impl<'a> Excerpt<'a> {
         let mut tokens = 0;
         let mut images = 0;
         let mut tokens_left = 0;
+        let mut page_limits = Vec::new();
         for mut page in (*wanted.start()..=last_wanted).map_while(|number| conversion.page(number)) {
             characters += page.characters + HEADING_CHARS;
             tokens += (page.text.len() + HEADING_CHARS) / BYTES_PER_TOKEN;
@@ -59,6 +67,11 @@ impl<'a> Excerpt<'a> {
                 tokens += IMAGE_TOKENS;
             }
             let fits = characters <= max_characters && tokens <= max_tokens;
+            let context_has_room =
+                if pages.is_empty() { max_characters / BYTES_PER_TOKEN < max_tokens } else { tokens <= max_tokens };
+            if characters > max_characters && context_has_room && page_limits.is_empty() {
+                page_limits.push(Setting::MaxCharacters);
+            }
             if !fits && pages.is_empty() {
                 let start = start_of(page.text, max_characters, max_tokens.saturating_mul(BYTES_PER_TOKEN));
                 is_cut_inside_page = start.len() < page.text.len();
@@ -73,14 +86,53 @@ impl<'a> Excerpt<'a> {
         choose_images(&mut pages, max_images);
         // The text comes first, so pictures get only the room that it leaves.
         let mut room = max_images.min(tokens_left / IMAGE_TOKENS);
+        let limit_within = |tokens: usize| {
+            ((settings.max_page_images as usize) < tokens / IMAGE_TOKENS).then_some(Setting::MaxPageImages)
+        };
+        let (image_limit, picture_limit) = (limit_within(max_tokens), limit_within(tokens_left));
         for chosen in &mut pages {
             chosen.pictures = chosen.page.pictures().take(room).collect();
             room -= chosen.pictures.len();
         }
         // Scans beyond the limit on images would be nothing but headings.
+        let with_scans = pages.len();
         while pages.len() > 1 && pages.pop_if(|last| last.lacks_its_image() && last.page.text.is_empty()).is_some() {}
+        page_limits.extend(image_limit.filter(|_| pages.len() < with_scans));
         let first_left_out = pages.last().map_or(*wanted.start(), |last| last.page.number + 1);
-        Self { conversion, pages, left_out: first_left_out..=last_wanted, is_cut_inside_page }
+        Self {
+            conversion,
+            pages,
+            left_out: first_left_out..=last_wanted,
+            is_cut_inside_page,
+            page_limits,
+            image_limit,
+            picture_limit,
+        }
+    }
+
+    /// Tells the user all that the model does not get of the document.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let Overview { unit, left_out: lacking, .. } = &self.conversion.overview;
+        let numbers_of = |is_listed: fn(&ExcerptPage<'_>) -> bool| {
+            let numbers: Vec<_> = self.pages.iter().filter(|it| is_listed(it)).map(|it| it.page.number).collect();
+            (!numbers.is_empty()).then_some(numbers)
+        };
+        let warnings = [
+            self.is_cut_inside_page.then(|| Warning::PageCutShort(*unit, self.page_limits.clone())),
+            (!self.left_out.is_empty()).then(|| Warning::PagesLeftOut {
+                unit: *unit,
+                numbers: self.left_out.clone(),
+                total: self.conversion.page_count(),
+                settings: self.page_limits.clone(),
+            }),
+            numbers_of(|it| it.lacks_its_image())
+                .map(|numbers| Warning::PageImagesLeftOut(numbers, Vec::from_iter(self.image_limit))),
+            self.left_out_pictures()
+                .map(|numbers| Warning::PicturesLeftOut(numbers, Vec::from_iter(self.picture_limit))),
+            numbers_of(|it| it.page.is_unread && !it.has_image).map(|numbers| Warning::PagesUnread(*unit, numbers)),
+            (!lacking.is_empty()).then(|| Warning::TextLacks(lacking.iter().copied().collect())),
+        ];
+        warnings.into_iter().flatten().collect()
     }
 
     /// The numbers of the pictures whose places are in the text, but which the limits left without an image.
@@ -122,7 +174,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::domain::document::{DocumentType, Extraction, Overview, PageText, Unit};
+    use crate::domain::document::{DocumentType, Extraction, PageText, Unit};
 
     fn conversion(pages: &[(&str, Option<ImageReason>)]) -> Conversion {
         let overview = Overview { document_type: DocumentType::Pdf, unit: Unit::Page, left_out: BTreeSet::new() };
@@ -153,6 +205,32 @@ mod tests {
         assert_eq!(excerpt(3, None).left_out_pictures(), Some(4..=6));
         assert_eq!(excerpt(20, Some(10_000)).pages.len(), 3);
         assert_eq!(excerpt(20, Some(10_000)).left_out_pictures(), Some(2..=6));
+    }
+
+    #[test]
+    fn a_warning_names_a_setting_only_if_that_did_the_cutting() {
+        let warnings = |book: &Conversion, settings, context| {
+            let warnings = Excerpt::new(book, 1..=u32::MAX, &settings, context).warnings();
+            warnings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+        };
+        let page = "a".repeat(280);
+        let book = conversion(&[(page.as_str(), None); 10]);
+        assert_eq!(warnings(&book, settings(9000, 20), None), "");
+        assert_eq!(
+            warnings(&book, settings(1000, 20), None),
+            "The model did not get pages 4-10 of 10. To send more, raise documents.max_characters."
+        );
+        assert_eq!(
+            warnings(&book, settings(1000, 20), Some(500)),
+            "The model did not get pages 3-10 of 10. More would not fit in half of the model's context."
+        );
+        let scan = ("", Some(ImageReason::Scan));
+        let scans = conversion(&[("chart", Some(ImageReason::Figure)), scan, scan]);
+        assert_eq!(
+            warnings(&scans, settings(1000, 1), None),
+            "The model did not get page 3 of 3. To send more, raise documents.max_page_images. The model got no image \
+             of page 1, where there is more than text. To send more, raise documents.max_page_images."
+        );
     }
 
     #[test]

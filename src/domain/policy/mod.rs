@@ -3,6 +3,7 @@
 mod excerpt;
 pub mod files;
 pub mod history;
+pub mod image_warnings;
 pub mod screenshots;
 mod settings;
 

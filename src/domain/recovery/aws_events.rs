@@ -26,7 +26,7 @@ pub(super) fn read_frame(frame: &[u8]) -> Option<Reply> {
     let Some((headers, payload)) = split(frame) else { return Some(Reply::Answered) };
     if let Some(exception) = header(headers, ":exception-type").or_else(|| header(headers, ":error-code")) {
         let message = header(headers, ":error-message").unwrap_or(payload);
-        return Some(Reply::Refused(Refusal::read(status_of(exception), message)));
+        return Some(Reply::Refused(Refusal::read_in_body(status_of(exception), message)));
     }
     match header(headers, ":event-type") {
         Some(b"messageStart") => None,
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn a_stream_reads_the_same_however_it_is_cut() {
         let message = r#"{"message":"No."}"#;
-        let refused = |status| Reply::Refused(Refusal::read(status, message.as_bytes()));
+        let refused = |status| Reply::Refused(Refusal::read_in_body(status, message.as_bytes()));
         let start = frame(":event-type", "messageStart", "{}");
         let invalid = frame(":exception-type", "validationException", message);
         for (frames, expected) in [

@@ -246,7 +246,12 @@ impl Fix {
         if findings.iter().any(|finding| is_contradicted(finding, at)) {
             return Self::temporary(findings, basis, BRIEFLY, refusal);
         }
-        let keep = Keep::AsLesson { evidence: format!("after status {}, {evidence}", refusal.status) };
+        let cause = if refusal.is_in_body {
+            "an error inside a response".to_owned()
+        } else {
+            format!("status {}", refusal.status)
+        };
+        let keep = Keep::AsLesson { evidence: format!("after {cause}, {evidence}") };
         Self { findings, basis, refusal: refusal.fingerprint, keep }
     }
 

@@ -16,6 +16,7 @@
 //! | `stop` | Says why no more was done |
 
 mod aws_events;
+mod breaks;
 mod echo;
 mod envelope;
 mod feature;
@@ -35,6 +36,7 @@ mod simulation;
 mod stated;
 mod stop;
 
+pub use breaks::{Break, ErrorSearch};
 pub use knowledge::{Knowledge, LessonChanges, Owner, StoredLesson};
 pub use machine::{Event, Recovery, RecoverySettings, Route, Situation, Step};
 pub use memory::{MemoryKey, ModelMemory, RecoveryMemory};

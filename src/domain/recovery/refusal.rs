@@ -51,6 +51,8 @@ patterns! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub status: u16,
+    /// The error came inside a response that had a good status, so `status` is only what it stands for.
+    pub is_in_body: bool,
     pub class: Class,
     /// What the text may be about, with the cause that loses least first.
     pub hints: Vec<Hint>,
@@ -103,9 +105,14 @@ pub enum Hint {
 }
 
 impl Refusal {
-    /// Reads the body of an error response, or an error event.
+    /// Reads the body of an error response.
     pub fn read(status: u16, body: &[u8]) -> Self {
         Self::of_text(status, envelope::text(body), &[])
+    }
+
+    /// Reads an error that came inside a response with a good status, and stands for `status`.
+    pub(super) fn read_in_body(status: u16, error: &[u8]) -> Self {
+        Self { is_in_body: true, ..Self::read(status, error) }
     }
 
     /// Reads the error anew without the client's own text, and finds the attachments that it calls by name. A file named
@@ -120,7 +127,7 @@ impl Refusal {
         echoes.extend(request.into_iter().flat_map(|request| echo::of_request(&text, request)));
         if !echoes.is_empty() {
             echoes.sort_by_key(|echo| Reverse(echo.len()));
-            *self = Self::of_text(self.status, self.text.clone(), &echoes);
+            *self = Self { is_in_body: self.is_in_body, ..Self::of_text(self.status, self.text.clone(), &echoes) };
         }
         self.named = named;
     }
@@ -153,6 +160,7 @@ impl Refusal {
             |(hint, pattern): &(Hint, &Regex)| pattern.is_match(&prose) || (*hint == Hint::Bytes && status == 413);
         Self {
             status,
+            is_in_body: false,
             class: classify(status, &prose, mentions_attachment, matches!(stated_limit, Some((Quantity::Count, _)))),
             hints: patterns.into_iter().filter(applies).map(|(hint, _)| hint).collect(),
             stated_limit,
@@ -192,7 +200,11 @@ impl Refusal {
             (Class::Failed, _) => "the provider failed",
             (Class::Invalid | Class::Unrelated, _) => "the provider refused the request",
         };
-        format!("{what}, with status {}", self.status)
+        if self.is_in_body {
+            format!("{what}, with an error inside its response")
+        } else {
+            format!("{what}, with status {}", self.status)
+        }
     }
 
     /// The provider's own message, shortened, and without base64, `keys` or anything that looks like a key.

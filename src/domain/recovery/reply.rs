@@ -16,13 +16,15 @@ use crate::domain::{
 };
 
 /// A stream's opening events repeat the request's instructions and tools, but never to this length.
-const MAX_LINE_BYTES: usize = 1 << 20;
+pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Validators echo the whole request in their errors. Beyond this length, the start of the error has to do.
 const MAX_ERROR_BYTES: usize = 4 << 20;
 
 /// A longer body with a good status is taken for an answer, not for an error.
 const MAX_HIDDEN_ERROR_BYTES: usize = 64 << 10;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
@@ -31,6 +33,8 @@ pub enum Reply {
     Refused(Refusal),
     /// The reply ended, or did not come, before it showed either.
     Unclear,
+    /// A web page came with a good status, as it does from a gateway that wants a login.
+    WebPage,
 }
 
 /// A sink for a response's body, which may be one JSON document, server-sent events, NDJSON or Amazon's frames.
@@ -99,7 +103,7 @@ impl ReplyReader {
         };
         self.has_events = true;
         match ScannedJson::scan(json.clone()) {
-            _ if is_error => self.reply = Some(Reply::of_error_event(json)),
+            _ if is_error => self.reply = Some(Reply::Refused(Refusal::of_error_event(json))),
             Ok(event) => self.reply = Reply::of_scanned(event.root()),
             Err(_) => self.has_unknown_lines = true,
         }
@@ -150,6 +154,8 @@ impl Write for ReplyReader {
         self.keep_start(bytes, MAX_HIDDEN_ERROR_BYTES);
         if aws_events::starts_stream(&self.start) {
             self.add_frames(bytes);
+        } else if self.start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.start).trim_ascii_start().starts_with(b"<") {
+            self.reply = Some(Reply::WebPage);
         } else {
             self.add_lines(bytes);
         }
@@ -167,6 +173,7 @@ impl fmt::Display for Reply {
             Self::Answered => f.write_str("answered"),
             Self::Refused(refusal) => f.write_str(&refusal.summary()),
             Self::Unclear => f.write_str("no clear reply"),
+            Self::WebPage => f.write_str("a web page instead of an answer"),
         }
     }
 }
@@ -182,19 +189,26 @@ impl Reply {
         // Gemini wraps its events in an array.
         let event = json.items().next().unwrap_or(json);
         let quirks = Dialect::ALL.map(Dialect::quirks);
-        match error_in(event) {
+        match Refusal::in_event(event) {
             // Output has been paid for, and is never asked for again.
             Some(_) if quirks.iter().any(|own| (own.has_output)(event)) => Some(Self::Answered),
-            Some(error) => Some(Self::Refused(Refusal::read(status_of(event, error), error.raw()))),
+            Some(refusal) => Some(Self::Refused(refusal)),
             None => (!quirks.iter().any(|own| (own.opens_stream)(event))).then_some(Self::Answered),
         }
     }
+}
+
+impl Refusal {
+    /// Returns the error that one event of a stream or a WebSocket holds, if it holds one.
+    pub fn in_event(event: Value<'_>) -> Option<Self> {
+        error_in(event).map(|error| Self::read_in_body(status_of(event, error), error.raw()))
+    }
 
     /// Reads an event that the stream itself has marked as an error.
-    fn of_error_event(data: Bytes) -> Self {
-        let Ok(json) = ScannedJson::scan(data.clone()) else { return Self::Refused(Refusal::read(400, &data)) };
+    pub(super) fn of_error_event(data: Bytes) -> Self {
+        let Ok(json) = ScannedJson::scan(data.clone()) else { return Self::read_in_body(400, &data) };
         let error = error_in(json.root()).unwrap_or(json.root());
-        Self::Refused(Refusal::read(status_of(json.root(), error), error.raw()))
+        Self::read_in_body(status_of(json.root(), error), error.raw())
     }
 }
 
@@ -286,6 +300,14 @@ mod tests {
         ] {
             let Reply::Refused(refusal) = read(status, body) else { panic!("no refusal in {body}") };
             assert_eq!((refusal.status, refusal.class), expected, "{body}");
+            assert_eq!(refusal.summary().contains("status"), status != 200, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_web_page_is_no_answer() {
+        for body in ["<!DOCTYPE html><title>Sign in</title>", "\u{feff}\n<html><script>\n{\"user\":1}\n</script>"] {
+            assert_eq!(read(200, body), Reply::WebPage, "{body}");
         }
     }
 

@@ -48,7 +48,7 @@ impl OfficeFile {
         let (source, images, undrawn_text) = match media::render(file, None, &recipe) {
             // The proxy has only the document, so it needs the picture's bytes even if they are good as they are.
             Rendition::Kept(source) => {
-                (source, vec![EncodedImage { format: source.format, size: source.size, data: file.clone() }], None)
+                (source, vec![EncodedImage::new(source.format, source.size, file.clone())], None)
             }
             Rendition::Redrawn { source, images, undrawn_text } => (source, images, undrawn_text),
             other => return Ok(other),

@@ -14,7 +14,7 @@ use super::{
     plan::{Content, Plan},
     resize,
 };
-use crate::domain::attachment::{EncodedImage, FileProblem, Format, Recipe, Region};
+use crate::domain::attachment::{EncodedImage, FileProblem, Format, Place, Recipe, Region};
 
 pub(in crate::media) struct Fitted {
     /// One image, or overlapping tiles in reading order.
@@ -124,6 +124,11 @@ impl<'a> Fitter<'a> {
         } else {
             Cow::Owned(resize::resize(whole, tile, size).pad(padded))
         };
-        encode::encode(&canvas, options)
+        let place = (tile.size() != whole.size || padded != size).then_some(Place {
+            region: tile,
+            whole: whole.size,
+            shown: size,
+        });
+        Ok(EncodedImage { place, ..encode::encode(&canvas, options)? })
     }
 }

@@ -42,10 +42,12 @@ struct RequestDetails<'a> {
     report: Option<&'a Report>,
     request: &'a RequestRecord,
     upstream_url: Option<String>,
+    tokens_saved: i64,
+    tokens_of_stand_ins: u64,
 }
 
 impl Admin {
-    pub(super) async fn inspect(&self, path: &str) -> Response<Body> {
+    pub(super) async fn inspect(&self, path: &str, query: Option<&str>) -> Response<Body> {
         let steps: Vec<_> = path.split('/').skip(1).collect();
         let found = match steps[..] {
             [] => Some(add_slash()),
@@ -57,7 +59,9 @@ impl Admin {
                 Err(error) => plain(StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the store: {error}\n")),
             }),
             ["requests"] => Some(self.overview()),
-            ["requests", id, ref rest @ ..] => self.request(id, rest).await,
+            ["requests", id, ref rest @ ..] => {
+                self.request(id, rest, query.and_then(|query| query.strip_prefix("digest="))).await
+            }
             [name] => script(name).map(|script| content("text/javascript; charset=utf-8", script)),
             _ => None,
         };
@@ -69,10 +73,11 @@ impl Admin {
         let forget = async {
             let mut lessons = self.services.lessons.all().await?;
             lessons.retain(|(id, _)| path.strip_prefix("/models/") == Some(&id.to_string()));
-            self.services.lessons.forget(&lessons).await
+            self.services.lessons.forget(&lessons).await.map(|()| lessons.len())
         };
         match forget.await {
-            Ok(()) => plain(StatusCode::NO_CONTENT, ""),
+            Ok(0) => plain(StatusCode::NOT_FOUND, "there is no such lesson, or it is no longer kept\n"),
+            Ok(_) => plain(StatusCode::NO_CONTENT, ""),
             Err(error) => plain(StatusCode::SERVICE_UNAVAILABLE, format!("cannot change the store: {error}\n")),
         }
     }
@@ -84,18 +89,27 @@ impl Admin {
         )
     }
 
-    async fn request(&self, id: &str, rest: &[&str]) -> Option<Response<Body>> {
+    /// Ids start again at a restart, and a retry changes what was sent. So the page names the content that it expects
+    /// by its `digest`, which is the handle of an original and the key of a rendition, and gets no other.
+    async fn request(&self, id: &str, rest: &[&str], digest: Option<&str>) -> Option<Response<Body>> {
         let record = lock(&self.recent).record(id.parse().ok()?)?;
         let report = record.report.as_deref();
         let image = |index: &str| report?.images.get(index.parse::<usize>().ok()?);
+        let original = |index| image(index).filter(|image| digest.is_none_or(|own| own == image.handle.to_string()));
+        let sent = |index| image(index).filter(|image| digest.is_none_or(|own| own.parse().ok() == image.rendition));
         let image_file = match *rest {
             [] => {
-                let upstream_url = record.upstream.as_ref().map(|upstream| upstream.url.to_string());
-                return Some(as_json(&RequestDetails { report, request: &record, upstream_url }));
+                return Some(as_json(&RequestDetails {
+                    report,
+                    request: &record,
+                    upstream_url: record.upstream.as_ref().map(|upstream| upstream.url.to_string()),
+                    tokens_saved: report.map_or(0, Report::tokens_saved),
+                    tokens_of_stand_ins: report.map_or(0, Report::tokens_of_stand_ins),
+                }));
             }
-            ["images", index, "original"] => preview::original(&self.services, image(index)?).await,
-            ["images", index, "thumbnail"] => preview::thumbnail(&self.services, image(index)?).await,
-            ["images", index, "sent", tile] => preview::sent(&self.services, image(index)?, tile.parse().ok()?).await,
+            ["images", index, "original"] => preview::original(&self.services, original(index)?).await,
+            ["images", index, "thumbnail"] => preview::thumbnail(&self.services, original(index)?).await,
+            ["images", index, "sent", tile] => preview::sent(&self.services, sent(index)?, tile.parse().ok()?).await,
             _ => None,
         };
         preview::response(image_file?).await

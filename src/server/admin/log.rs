@@ -63,3 +63,11 @@ pub(super) fn log(record: &RequestRecord) {
         }
     }
 }
+
+/// The request may have had its line already, when its answer began.
+pub(super) fn log_break(record: &RequestRecord) {
+    let (id, upstream, model) = (record.id, record.upstream_name(), record.model.as_deref().unwrap_or_default());
+    let outcome: &str = record.outcome.into();
+    let cause = record.cause.as_deref().unwrap_or_default();
+    info!(id, upstream, model, outcome, "#{id} {upstream} {}: {cause}", model.escape_debug());
+}

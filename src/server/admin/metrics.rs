@@ -26,6 +26,7 @@ type Label = [(&'static str, &'static str); 1];
 pub struct Metrics {
     requests: Family<RequestLabels, Counter>,
     outcomes: Family<Label, Counter>,
+    breaks: Counter,
     bytes_in: Counter,
     bytes_out: Counter,
     images: Family<Label, Counter>,
@@ -60,6 +61,7 @@ impl Default for Metrics {
             files,
             requests: Family::default(),
             outcomes: Family::default(),
+            breaks: Counter::default(),
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
             images,
@@ -113,6 +115,10 @@ impl Metrics {
         }
     }
 
+    pub fn count_break(&self) {
+        self.breaks.inc();
+    }
+
     /// Returns the metrics as text. The registry is built on each call, because the store, the describer and the
     /// workers keep their own counters.
     pub fn encode(&self, services: &Services) -> String {
@@ -131,6 +137,7 @@ impl Metrics {
         registry.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         registry.register("requests", "Requests, and messages on WebSockets", self.requests.clone());
         registry.register("outcomes", "How requests ended, whatever their status", self.outcomes.clone());
+        registry.register("broken_answers", "Answers that began and then broke off", self.breaks.clone());
         registry.register("request_bytes", "Inspected bodies", by_direction(&self.bytes_in, &self.bytes_out));
         registry.register("images", "Images, on every turn that carries them", self.images.clone());
         registry.register("files", "Documents, sound and video, on every turn that carries them", self.files.clone());

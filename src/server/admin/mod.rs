@@ -16,11 +16,11 @@ use std::{
 
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header, request::Parts};
 pub use record::{Content, LearnedFinding, Recording, RequestOutcome, RequestRecord};
-pub use totals::Totals;
+pub use totals::{NamedLoss, Totals};
 
 use self::{metrics::Metrics, recent::RecentRequests, totals::TotalsCounter};
 use crate::{
-    domain::stats::CountedRequest,
+    domain::{activity::OwnCall, stats::CountedRequest},
     services::{Services, http::Body, models::unix_now, stats::Stats},
     util::sync::lock,
 };
@@ -102,7 +102,7 @@ impl Admin {
                 response
             }
             Page::Metrics => content(metrics::MEDIA_TYPE, self.metrics.encode(&self.services)),
-            Page::Inspector(path) => Box::pin(self.inspect(path)).await,
+            Page::Inspector(path) => Box::pin(self.inspect(path, head.uri.query())).await,
         };
         response.headers_mut().extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
@@ -110,6 +110,11 @@ impl Admin {
 
     pub fn totals(&self) -> Totals {
         lock(&self.totals).totals.clone()
+    }
+
+    /// The attachments that reached no model whole, oldest first.
+    pub fn losses(&self) -> Vec<NamedLoss> {
+        lock(&self.totals).losses.clone()
     }
 
     /// Writes the statistics to the store, which is otherwise done every few seconds.
@@ -122,19 +127,43 @@ impl Admin {
         log::log(&record);
         self.metrics.count(&record);
         lock(&self.totals).count(&record);
-        if let Some(upstream) = &record.upstream
-            && record.calls_model
-        {
-            let request = CountedRequest {
-                provider: (!upstream.is_local()).then(|| upstream.provider.catalogue_id()),
-                model: record.model.as_deref().unwrap_or_default(),
-                has_failed: record.has_failed(),
-                report: record.answered_report(),
-            };
-            self.stats.count(&request, record.time / 1000);
+        if let Some(request) = counted_request(&record).filter(|_| record.calls_model) {
+            self.stats.update(record.time / 1000, |day| day.count(&request));
         }
         lock(&self.recent).add(record);
     }
+
+    /// Tells every view that an answer, which they have counted, has broken off.
+    fn add_break(&self, record: RequestRecord) {
+        log::log_break(&record);
+        self.metrics.count_break();
+        lock(&self.totals).count_failure(&record);
+        if let Some(request) = counted_request(&record).filter(|_| record.calls_model) {
+            self.stats.update(record.time / 1000, |day| day.count_break(&request));
+        }
+        lock(&self.recent).correct(record);
+    }
+
+    /// Counts a request that pixgate has made for the one in `record`.
+    fn add_call(&self, record: &RequestRecord, call: OwnCall) {
+        lock(&self.totals).totals.own_calls.count(call);
+        if let Some(request) = counted_request(record) {
+            self.stats.update(record.time / 1000, |day| day.count_call(&request, call.kind));
+        }
+        if record.outcome != RequestOutcome::Waiting {
+            lock(&self.recent).correct(record.clone());
+        }
+    }
+}
+
+fn counted_request(record: &RequestRecord) -> Option<CountedRequest<'_>> {
+    let upstream = record.upstream.as_ref()?;
+    Some(CountedRequest {
+        provider: (!upstream.is_local()).then(|| upstream.provider.catalogue_id()),
+        model: record.model.as_deref().unwrap_or_default(),
+        has_failed: record.has_failed(),
+        report: record.answered_report(),
+    })
 }
 
 /// Answers what a browser asks for by itself or cannot read as JSON. Returns `None` for any other request.

@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, VecDeque},
+    iter::zip,
     sync::{Arc, Mutex},
 };
 
@@ -10,14 +11,18 @@ use serde::Serialize;
 
 use super::{RequestOutcome, RequestRecord, milliseconds, record::Content};
 use crate::{
-    domain::report::{FileReport, ImageReport, Report, Verdict},
+    domain::{
+        activity::{CallsByPayer, Stage},
+        digest::Handle,
+        report::{FileReport, ImageReport, Report, Verdict},
+    },
     util::sync::lock,
 };
 
 const MAX_REPORTS: usize = 200;
 const MAX_BYTES: usize = 16 << 20;
 
-/// Beyond this size a report keeps only its newest images, and likewise its newest files.
+/// Beyond this size a report keeps only its newest images, and likewise its newest files, and at least one of each.
 const MAX_REPORT_BYTES: usize = MAX_BYTES / 4;
 
 /// Requests without attachments are kept in a list of their own, so that they never evict those with attachments.
@@ -57,6 +62,9 @@ pub struct Line {
     /// It is 0 while the client has no response.
     status: u16,
     outcome: RequestOutcome,
+    stage: Option<Stage>,
+    /// Only its changes matter, which tell the page to read the request again.
+    own_calls: CallsByPayer,
     cause: Option<String>,
     added_ms: f64,
     requests: u64,
@@ -69,10 +77,14 @@ struct Summary {
     verdicts: BTreeMap<Verdict, usize>,
     file_verdicts: BTreeMap<Verdict, usize>,
     recovered: usize,
+    /// The number of attachments of which the model does not get all.
+    lost: usize,
+    /// The number of those that it gets in a poorer form.
+    reduced: usize,
     /// Whether more images were dropped than in the conversation's previous request. That breaks its prompt cache once.
     cut_moved: bool,
-    /// The index of the newest image that can be shown, among those that the report keeps.
-    thumbnail: Option<usize>,
+    /// The index and the handle of the newest image that can be shown, among those that the report keeps.
+    thumbnail: Option<(usize, Handle)>,
     #[serde(skip)]
     conversation: u64,
 }
@@ -89,6 +101,26 @@ impl RecentRequests {
     pub fn add(&mut self, record: RequestRecord) {
         self.open.remove(&record.id);
         if record.report.is_some() { self.add_with_report(record) } else { self.add_text_request(record) }
+    }
+
+    /// Takes what has become known of a request since it was added.
+    pub fn correct(&mut self, record: RequestRecord) {
+        if let Some(completed) = self.reports.iter_mut().find(|completed| completed.record.id == record.id) {
+            completed.record = RequestRecord { report: completed.record.report.take(), ..record };
+            return;
+        }
+        let is_in = |group: &Completed| (group.record.id..group.record.id + group.requests).contains(&record.id);
+        let Some(index) = self.text_groups.iter().position(is_in) else { return };
+        let Some(Completed { record: first, requests, .. }) = self.text_groups.remove(index) else { return };
+        // The request leaves its group, which falls into the parts before and after it.
+        let before = record.id - first.id;
+        let next = RequestRecord { id: record.id + 1, time: record.time, ..first.clone() };
+        for (record, requests) in [(next, requests - before - 1), (record, 1), (first, before)] {
+            if requests > 0 {
+                self.text_groups.insert(index, Completed { record, requests, summary: None, bytes: 0 });
+            }
+        }
+        self.text_groups.drain(..self.text_groups.len().saturating_sub(MAX_TEXT_GROUPS));
     }
 
     /// Returns the rows, newest first.
@@ -132,6 +164,7 @@ impl RecentRequests {
             let files = &mut Arc::make_mut(report).files;
             *files = files.split_off(files.len() - kept_files);
         }
+        self.share_texts(report, summary.conversation);
         let (kept, image_bytes) = newest_that_fit(&report.images, size_of_image);
         let bytes = file_bytes + image_bytes;
         if kept < report.images.len() {
@@ -141,10 +174,33 @@ impl RecentRequests {
         }
         self.bytes += bytes;
         self.reports.push_back(Completed { record, requests: 1, summary: Some(summary.into()), bytes });
-        while (self.reports.len() > MAX_REPORTS || self.bytes > MAX_BYTES)
+        while (self.reports.len() > MAX_REPORTS || (self.bytes > MAX_BYTES && self.reports.len() > 1))
             && let Some(oldest) = self.reports.pop_front()
         {
             self.bytes -= oldest.bytes;
+        }
+    }
+
+    /// Every turn has the text of the same documents. It is kept once, and counts for the newest request that has it.
+    fn share_texts(&mut self, report: &mut Arc<Report>, conversation: u64) {
+        let is_previous = |completed: &&mut Completed| {
+            completed.summary.as_ref().is_some_and(|summary| summary.conversation == conversation)
+        };
+        let Some(Completed { record: RequestRecord { report: Some(previous), .. }, bytes, .. }) =
+            self.reports.iter_mut().rfind(is_previous)
+        else {
+            return;
+        };
+        if previous.files.is_empty() {
+            return;
+        }
+        for (file, earlier) in zip(&mut Arc::make_mut(report).files, &previous.files) {
+            if let Some(text) = earlier.text.as_ref().filter(|_| file.text == earlier.text) {
+                file.text = Some(text.clone());
+                let moved = text.len().min(*bytes);
+                *bytes -= moved;
+                self.bytes -= moved;
+            }
         }
     }
 
@@ -156,7 +212,11 @@ impl RecentRequests {
         let cut_moved =
             previous.is_some_and(|previous| verdicts.get(&Verdict::Dropped) > previous.verdicts.get(&Verdict::Dropped));
         let recovered = report.recovered.len();
+        let losses = report.losses();
+        let lost = losses.iter().filter(|loss| loss.is_missing).count();
         Summary {
+            lost,
+            reduced: losses.len() - lost,
             model: report.model.clone(),
             verdicts,
             file_verdicts: report.file_counts().collect(),
@@ -178,6 +238,8 @@ fn line(record: &RequestRecord, requests: u64, images: Option<Arc<Summary>>) -> 
         content: record.content,
         status: record.status.unwrap_or(0),
         outcome: record.outcome,
+        stage: record.current_stage(),
+        own_calls: record.own_calls,
         cause: record.cause.clone(),
         added_ms: milliseconds(record.added),
         requests,
@@ -192,11 +254,10 @@ fn ended_alike(one: &RequestRecord, other: &RequestRecord) -> bool {
         && (&one.cause, &one.provider_message) == (&other.cause, &other.provider_message)
 }
 
-fn thumbnail(report: &Report) -> Option<usize> {
-    report
-        .images
-        .iter()
-        .rposition(|image| (image.original.bytes > 0 || image.page.is_some()) && image.verdict != Verdict::Omitted)
+fn thumbnail(report: &Report) -> Option<(usize, Handle)> {
+    let can_be_shown =
+        |image: &ImageReport| (image.original.bytes > 0 || image.page.is_some()) && image.verdict != Verdict::Omitted;
+    report.images.iter().rposition(can_be_shown).map(|index| (index, report.images[index].handle))
 }
 
 /// Returns how many of the newest `entries` fit in [`MAX_REPORT_BYTES`], and their size.
@@ -204,7 +265,7 @@ fn newest_that_fit<T>(entries: &[T], size_of_entry: fn(&T) -> usize) -> (usize, 
     let mut kept = 0;
     let mut bytes = 0;
     for size in entries.iter().rev().map(size_of_entry) {
-        if bytes + size > MAX_REPORT_BYTES {
+        if kept > 0 && bytes + size > MAX_REPORT_BYTES {
             break;
         }
         kept += 1;
@@ -218,7 +279,7 @@ fn size_of_image(image: &ImageReport) -> usize {
 }
 
 fn size_of_file(file: &FileReport) -> usize {
-    let texts = [file.text.as_deref(), file.reason.as_deref(), file.media_type.as_deref()];
+    let texts = [file.text.as_deref(), file.name.as_deref(), file.reason.as_deref(), file.media_type.as_deref()];
     size_of::<FileReport>() + texts.into_iter().flatten().map(str::len).sum::<usize>()
 }
 
@@ -236,6 +297,7 @@ mod tests {
         let text: Arc<str> = "x".repeat(text_bytes).into();
         let image = |index: usize| ImageReport {
             handle: Digest::of(&index.to_le_bytes()).handle(),
+            position: index,
             page: None,
             frame: None,
             verdict: Verdict::Described,
@@ -245,6 +307,7 @@ mod tests {
             warnings: Vec::new(),
             original: ImageFacts::default(),
             sent: Vec::new(),
+            places: Vec::new(),
             text: Some(text.clone()),
             tokens_before: 0,
             tokens_after: 0,
@@ -273,6 +336,17 @@ mod tests {
         let lines = recent.lines();
         assert_eq!((lines.len(), lines[0].id, lines[0].requests), (MAX_REPORTS + MAX_TEXT_GROUPS, 1200, 2));
         assert!(recent.record(1).is_none() && recent.record(2).is_some());
+    }
+
+    #[test]
+    fn a_request_that_breaks_off_leaves_its_group() {
+        let mut recent = RecentRequests::default();
+        let answered = RequestRecord { outcome: RequestOutcome::Answered, ..RequestRecord::default() };
+        (0..5).for_each(|_| add(&mut recent, answered.clone()));
+        recent.correct(RequestRecord { id: 3, outcome: RequestOutcome::BrokeOff, ..answered.clone() });
+        add(&mut recent, answered);
+        let lines: Vec<_> = recent.lines().iter().map(|line| (line.id, line.requests, line.outcome.into())).collect();
+        assert_eq!(lines, [(4, 3, "answered"), (3, 1, "broke_off"), (1, 2, "answered")]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What is known of one request. The record is opened when the request starts and completed once, when its outcome is
-//! known. The log, the metrics, the inspector and the statistics are all made from the completed record.
+//! known. The log, the metrics, the inspector and the statistics are all made from the completed record. Only a break in
+//! the answer, and a description or transcript that comes late, are added afterwards.
 
 use std::{
     sync::{Arc, Mutex},
@@ -11,16 +12,18 @@ use serde::{Serialize, Serializer};
 use super::{Admin, milliseconds};
 use crate::{
     domain::{
+        activity::{CallsByPayer, Stage},
         provider::Upstream,
-        recovery::{Reply, StopReason},
+        recovery::{Break, Reply, StopReason},
         report::Report,
         withheld::Withheld,
     },
+    services::{
+        http::MIN_KEY_BYTES,
+        observer::{Activity, Observer},
+    },
     util::sync::lock,
 };
-
-/// A shorter key is a placeholder, such as `ollama`, and masking it would garble the provider's message.
-const MIN_SECRET_BYTES: usize = 8;
 
 #[derive(Clone, Default, Serialize)]
 pub struct RequestRecord {
@@ -41,6 +44,13 @@ pub struct RequestRecord {
     /// The status that the client got, if it has got one.
     pub status: Option<u16>,
     pub outcome: RequestOutcome,
+    /// The stage that was entered last. [`Self::current_stage`] also knows those before the first.
+    #[serde(skip)]
+    pub stage: Option<Stage>,
+    /// pixgate's own error came before the request had reached the upstream.
+    pub is_unsent: bool,
+    /// The requests that pixgate made for this one.
+    pub own_calls: CallsByPayer,
     /// What went wrong, in pixgate's own words.
     pub cause: Option<String>,
     /// The provider's message may quote the prompt, so only the inspector shows it. It is never logged or stored.
@@ -69,6 +79,8 @@ pub enum Content {
     /// The route carries no attachments, or the body has not arrived yet.
     #[default]
     NotRead,
+    /// The body has arrived, and its scan has not ended.
+    Unscanned,
     NoAttachments,
     Attachments,
     /// The request has the header `x-pixgate: off`.
@@ -87,7 +99,9 @@ pub enum RequestOutcome {
     Answered,
     /// The provider sent an error, with whatever status.
     Refused,
-    /// The response ended before any output or error.
+    /// The model began to answer, and then an error came or the connection broke.
+    BrokeOff,
+    /// The response had neither output nor an error.
     NoAnswer,
     /// pixgate sent an error of its own, as it does for an upstream that it cannot reach.
     ProxyError,
@@ -106,6 +120,8 @@ pub struct LearnedFinding {
     /// The inspector names the lesson by this when the user asks to forget it.
     pub id: String,
     pub known: String,
+    /// To whom it applies.
+    pub owner: String,
     pub evidence: String,
 }
 
@@ -145,16 +161,59 @@ impl Recording {
         match reply {
             Reply::Answered => self.0.complete(RequestOutcome::Answered, None),
             Reply::Refused(refusal) => self.0.complete(RequestOutcome::Refused, Some(refusal.summary())),
-            Reply::Unclear => {
-                self.0.complete(RequestOutcome::NoAnswer, Some("the response ended before any output".to_owned()))
+            Reply::Unclear | Reply::WebPage => {
+                let cause = match self.update(|record| record.status) {
+                    _ if *reply == Reply::WebPage => "the upstream sent a web page, perhaps for a login, and no answer",
+                    Some(300..400) => "the upstream sent a redirect, and no answer",
+                    _ => "the response ended before any output",
+                };
+                self.0.complete(RequestOutcome::NoAnswer, Some(cause.to_owned()));
             }
         }
     }
 
     /// Completes the record with an error of pixgate's own.
-    pub fn finish_with_error(&self, status: u16, message: String) {
-        self.update(|record| record.status = Some(status));
+    pub fn finish_with_error(&self, status: u16, message: String, was_sent: bool) {
+        self.update(|record| (record.status, record.is_unsent) = (Some(status), !was_sent));
         self.0.complete(RequestOutcome::ProxyError, Some(message));
+    }
+
+    pub fn on_break(&self) -> impl FnOnce(Break) + use<> {
+        let recording = self.clone();
+        move |cause| recording.break_off(cause)
+    }
+
+    /// Corrects the record of a request whose answer had begun. Any other record stays as it is.
+    pub fn break_off(&self, cause: Break) {
+        let (cause, message) = match cause {
+            Break::Connection => ("the connection to the upstream broke".to_owned(), None),
+            Break::Error(refusal) => (refusal.summary(), self.provider_message(&Reply::Refused(refusal))),
+        };
+        let mut record = lock(&self.0.record);
+        if record.outcome != RequestOutcome::Answered {
+            return;
+        }
+        record.outcome = RequestOutcome::BrokeOff;
+        record.cause = Some(format!("the answer broke off: {cause}"));
+        record.provider_message = message;
+        let corrected = record.clone();
+        drop(record);
+        self.0.admin.add_break(corrected);
+    }
+
+    /// The observer does not keep the record open, since a description goes on after its client has left.
+    pub fn observer(&self) -> Observer {
+        let (admin, record) = (self.0.admin.clone(), self.0.record.clone());
+        Observer::new(move |activity| match activity {
+            Activity::Entered(stage) => lock(&record).stage = Some(stage),
+            Activity::Called(call) => {
+                let mut record = lock(&record);
+                record.own_calls.count(call);
+                let counted = record.clone();
+                drop(record);
+                admin.add_call(&counted, call);
+            }
+        })
     }
 
     fn provider_message(&self, reply: &Reply) -> Option<String> {
@@ -162,7 +221,8 @@ impl Recording {
         // `authorization` has a scheme before its key, and `cookie` has a name before each value.
         let values = self.0.secrets.iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let keys = values.flat_map(|value| value.split([' ', ';', ',', '=', '"']));
-        refusal.message(keys.filter(|key| key.len() >= MIN_SECRET_BYTES))
+        // Masking a placeholder would garble the message.
+        refusal.message(keys.filter(|key| key.len() >= MIN_KEY_BYTES))
     }
 }
 
@@ -204,15 +264,25 @@ impl RequestRecord {
         self.upstream.as_ref().map_or("", |upstream| &upstream.name)
     }
 
-    /// The report, if the model answered. A request that failed has saved nothing.
-    pub fn answered_report(&self) -> Option<&Report> {
-        if self.outcome == RequestOutcome::Answered { self.report.as_deref() } else { None }
+    /// It is `None` once the request has an outcome.
+    pub fn current_stage(&self) -> Option<Stage> {
+        let before_first = match self.content {
+            Content::NotRead if self.calls_model => Stage::Receiving,
+            Content::Unscanned => Stage::Preparing,
+            _ => Stage::Sending,
+        };
+        (self.outcome == RequestOutcome::Waiting).then(|| self.stage.unwrap_or(before_first))
     }
 
-    /// Whether a model was asked and did not answer. A client that leaves may only have been interrupted by its user.
+    /// The report, if the model answered. A request that failed has saved nothing.
+    pub fn answered_report(&self) -> Option<&Report> {
+        self.report.as_deref().filter(|_| matches!(self.outcome, RequestOutcome::Answered | RequestOutcome::BrokeOff))
+    }
+
+    /// Whether a model was asked and gave no whole answer. A client that leaves may only have been interrupted by its user.
     pub fn has_failed(&self) -> bool {
         self.calls_model
-            && matches!(self.outcome, RequestOutcome::Refused | RequestOutcome::NoAnswer | RequestOutcome::ProxyError)
+            && !matches!(self.outcome, RequestOutcome::Waiting | RequestOutcome::Answered | RequestOutcome::ClientLeft)
     }
 
     /// The status for views that need a number. 499 is what nginx logs for a client that left.
@@ -227,6 +297,7 @@ impl From<RequestOutcome> for &str {
             RequestOutcome::Waiting => "waiting",
             RequestOutcome::Answered => "answered",
             RequestOutcome::Refused => "refused",
+            RequestOutcome::BrokeOff => "broke_off",
             RequestOutcome::NoAnswer => "no_answer",
             RequestOutcome::ProxyError => "proxy_error",
             RequestOutcome::ClientLeft => "client_left",

@@ -73,7 +73,7 @@ impl ProxyError {
     /// Completes the request's record with this error, and returns the response for the client.
     pub fn respond(&self, dialect: Option<Dialect>, recording: &Recording) -> Response<Body> {
         let (status, code) = self.status_and_code();
-        recording.finish_with_error(status.as_u16(), self.to_string());
+        recording.finish_with_error(status.as_u16(), self.to_string(), self.is_hang_up());
         let body = dialect.unwrap_or_default().error(code, &format!("pixgate: {self}"), status.is_server_error());
         let mut response = Response::new(body.to_string().into());
         *response.status_mut() = status;

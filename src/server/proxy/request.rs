@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 use tokio::time::Instant;
 use tracing::warn;
@@ -42,8 +42,6 @@ const SHORT_RESPONSE_BYTES: u64 = 16 << 10;
 
 /// The opening events of a stream are held back for at most this long, since a refusal may follow them.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
-
-const STREAM_TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream"];
 
 struct Http<'a> {
     outbound: &'a Outbound,
@@ -116,9 +114,10 @@ impl Proxy {
 
         let response = response?;
         recording.update(|record| record.status = Some(response.head.status.as_u16()));
-        let Some(reply) = reply else { return Ok(response.watch(|reply| _ = exchange.finish(reply))) };
+        let on_break = recording.on_break();
+        let Some(reply) = reply else { return Ok(response.watch(|reply| _ = exchange.finish(reply), on_break)) };
         recording.finish(&reply);
-        Ok(response.release())
+        Ok(response.watch_rest(on_break))
     }
 
     /// Decompresses and indexes a body. One that cannot be read is left to the provider.
@@ -167,9 +166,7 @@ impl Transport for Http<'_> {
 
 /// Reads as much of a response as can be read without delaying any output.
 async fn early_reply(response: &mut HeldResponse) -> Option<Reply> {
-    // The Codex backend streams without a content type.
-    let is_stream = (response.head.headers.get(header::CONTENT_TYPE))
-        .is_none_or(|media_type| STREAM_TYPES.iter().any(|own| media_type.as_bytes().starts_with(own.as_bytes())));
+    let is_stream = response.is_stream();
     let is_short = response.length().is_some_and(|length| length <= SHORT_RESPONSE_BYTES);
     if !response.head.status.is_success() || (is_short && !is_stream) {
         Some(response.read_reply(Instant::now() + ERROR_BODY_TIMEOUT).await)
@@ -214,8 +211,8 @@ pub(super) fn relay(response: Response<Incoming>, recording: &Recording) -> Resp
         recording.finish(&Reply::Answered);
         return response.map(Body::Relayed);
     }
-    let recording = recording.clone();
-    HeldResponse::new(response).watch(move |reply| recording.finish(&reply))
+    let (on_break, recording) = (recording.on_break(), recording.clone());
+    HeldResponse::new(response).watch(move |reply| recording.finish(&reply), on_break)
 }
 
 /// A client shows these errors too, but it cannot tell where its request went.

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     domain::{
+        activity::Stage,
         attachment::{Recipe, Rendition},
         note::OmitReason,
         text_entry::{StoredText, TextEntry},
@@ -55,8 +56,9 @@ impl Describer {
         let mut images = self.load(jobs, settings.max_images).await;
         let mut replacements = Found::new();
         if !images.iter().all(Image::is_settled) {
+            client.observer.enter(Stage::Describing);
             let models = self.vision_models(settings, client).await;
-            let candidates = Candidates::new(self, models, settings.credentials.is_none()).map(Arc::new);
+            let candidates = Candidates::new(self, models, settings.credentials.is_none(), client).map(Arc::new);
             replacements =
                 Box::pin(Batch { describer: self, settings, candidates, deadline }.upgrade(&mut images)).await;
         }

@@ -5,10 +5,16 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::{DescribeJob, Describer, Subject, VisionError, VisionModel, backoff::ModelBackoff, view::View};
+use super::{
+    ClientRequest, DescribeJob, Describer, Subject, VisionError, VisionModel, backoff::ModelBackoff, view::View,
+};
 use crate::{
-    domain::{text_entry::ModelText, warning::Warning},
-    services::store::Key,
+    domain::{
+        activity::{CallKind, Payer},
+        text_entry::ModelText,
+        warning::Warning,
+    },
+    services::{observer::Observer, store::Key},
     util::{log_once, sync::lock},
 };
 
@@ -25,11 +31,20 @@ pub(super) struct Candidates {
     request_began: Instant,
     /// Whether pixgate chose the client's upstream by itself, which the log has to announce.
     is_automatic: bool,
+    /// All the models are called with one key.
+    payer: Payer,
+    observer: Observer,
 }
 
 impl Candidates {
     /// Returns `None` if there are no `models`.
-    pub fn new(describer: &Describer, models: Vec<VisionModel>, is_automatic: bool) -> Option<Self> {
+    pub fn new(
+        describer: &Describer,
+        models: Vec<VisionModel>,
+        is_automatic: bool,
+        client: ClientRequest<'_>,
+    ) -> Option<Self> {
+        let payer = models.first()?.credentials.payer(Some(client.credentials));
         let mut backoffs = lock(&describer.0.model_backoffs);
         let with_backoff = |model: VisionModel| {
             let backoff = backoffs.get_or_insert(model.identity(), Arc::default).clone();
@@ -37,7 +52,7 @@ impl Candidates {
         };
         let mut models: Vec<_> = models.into_iter().map(with_backoff).collect();
         models.sort_by_cached_key(|(_, backoff)| backoff.is_demoted());
-        (!models.is_empty()).then(|| Self { models, request_began: Instant::now(), is_automatic })
+        Some(Self { models, request_began: Instant::now(), is_automatic, payer, observer: client.observer.clone() })
     }
 
     pub fn first(&self) -> &VisionModel {
@@ -127,6 +142,9 @@ impl Candidates {
         self.announce(model);
         let answer = model.describe(&describer.0.client, view, &job.context_text, &job.question).await;
         describer.count(&answer);
+        if answer.is_ok() {
+            self.observer.count(CallKind::Description, self.payer);
+        }
         admission.finish(answer.as_ref().err());
         answer
     }

@@ -8,6 +8,7 @@ use crate::{
     services::{
         http::{Credentials, locate},
         models::is_cloud_model,
+        observer::Observer,
     },
 };
 
@@ -19,6 +20,7 @@ pub struct ClientRequest<'a> {
     pub model: &'a str,
     /// Whether pixgate may choose a describer on the request's upstream by itself.
     pub may_choose_upstream: bool,
+    pub observer: &'a Observer,
 }
 
 impl Describer {

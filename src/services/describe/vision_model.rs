@@ -142,7 +142,7 @@ impl VisionModel {
             Ok((Reply::Refused(refusal), response)) => {
                 return Err(VisionError::Refused(refusal.into(), retry_after(response.headers(), SystemTime::now())));
             }
-            Ok((Reply::Unclear, _)) => return Err(VisionError::NoText),
+            Ok((Reply::Unclear | Reply::WebPage, _)) => return Err(VisionError::NoText),
             Err(AskError::NoResponse(error)) => return Err(VisionError::Unreachable(error)),
             Err(AskError::TooSlow) => return Err(VisionError::TooSlow),
         };
@@ -236,6 +236,7 @@ impl fmt::Display for VisionError {
             Self::Unreachable(error) => {
                 write!(f, "it cannot be reached ({error}); check that it runs and that the URL is right")
             }
+            Self::Refused(refusal, _) if refusal.is_in_body => f.write_str(&refusal.summary()),
             Self::Refused(refusal, _) => {
                 let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST);
                 let hint = match refusal.status {

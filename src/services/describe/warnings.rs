@@ -14,17 +14,23 @@ pub(super) struct Failures {
 }
 
 impl Describer {
-    /// Explains why `text` is not a description, as far as this process knows.
+    /// Explains why `text` is not a description of the whole image, as far as this process knows.
     pub fn warnings(&self, job: &DescribeJob, text: &ImageText) -> Vec<Warning> {
         let failures = || lock(&self.0.failures).get(&job.subject.digest()).cloned().unwrap_or_default();
         match text {
-            ImageText::Ocr(_) => failures().describer.into_iter().collect(),
+            ImageText::Ocr(text) => failures()
+                .describer
+                .into_iter()
+                .chain(text.trim().is_empty().then_some(Warning::OcrFoundNothing))
+                .collect(),
+            ImageText::Description(description) => description.gaps.clone().map(Warning::Gaps).into_iter().collect(),
+            ImageText::SvgText(_) => vec![Warning::SvgNotDrawn],
             ImageText::None(OmitReason::DescriberFailed | OmitReason::NoDescriber) => {
                 let Failures { describer, ocr } = failures();
                 describer.into_iter().chain(ocr).collect()
             }
             ImageText::None(OmitReason::TooManyToDescribe) => vec![Warning::TooManyToDescribe],
-            _ => Vec::new(),
+            ImageText::None(_) => Vec::new(),
         }
     }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue, Uri, request::Parts};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::domain::{dialect::Dialect, provider::Upstream};
+use crate::domain::{activity::Payer, dialect::Dialect, provider::Upstream};
 
 /// These headers hold a client's key.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+
+/// A shorter key is a placeholder, such as `ollama`.
+pub const MIN_KEY_BYTES: usize = 8;
 
 /// These headers name the account that a key belongs to, so they are wrong beside another key.
 const ACCOUNT_HEADERS: [&str; 4] =
@@ -93,8 +96,7 @@ impl Credentials {
 
     /// Takes the key of `other`, which is for the same host, and keeps every header that does not depend on the key.
     pub fn use_key_of(&mut self, other: &Self) {
-        let bare = |key: &[u8]| key.strip_prefix(b"Bearer ").unwrap_or(key).to_vec();
-        if self.keys().map(bare).eq(other.keys().map(bare)) {
+        if self.bare_keys().eq(other.bare_keys()) {
             return;
         }
         for name in KEY_HEADERS.into_iter().chain(ACCOUNT_HEADERS) {
@@ -105,6 +107,21 @@ impl Credentials {
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
         KEY_HEADERS.iter().filter_map(|name| Some(self.headers.get(*name)?.as_bytes()))
+    }
+
+    /// Who pays for a call with these credentials that is made for a request of `client`.
+    pub fn payer(&self, client: Option<&Self>) -> Payer {
+        if self.bare_keys().all(|key| key.len() < MIN_KEY_BYTES) {
+            Payer::Nobody
+        } else if client.is_some_and(|client| client.bare_keys().eq(self.bare_keys())) {
+            Payer::ClientKey
+        } else {
+            Payer::ConfiguredKey
+        }
+    }
+
+    fn bare_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys().map(|key| key.strip_prefix(b"Bearer ").unwrap_or(key))
     }
 
     /// Returns the URL at which `model` is asked.

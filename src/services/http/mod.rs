@@ -17,7 +17,7 @@ use std::{error::Error, fmt, iter, path::Path, time::Duration};
 
 pub use body::Body;
 use bytes::Bytes;
-pub use credentials::{Credentials, belongs_to_turn, query_key};
+pub use credentials::{Credentials, MIN_KEY_BYTES, belongs_to_turn, query_key};
 pub use fetch::{FetchError, FetchSettings, Fetcher};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version, header, uri::Scheme};
 use http_body_util::{BodyExt, Limited};

@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
-use http::{Response, response::Parts};
+use http::{Response, header, response::Parts};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    domain::recovery::{Reply, ReplyReader},
+    domain::recovery::{Break, ErrorSearch, Reply, ReplyReader},
     services::http::{
         Body, BoxError,
         encoding::{ContentEncoding, Inflater},
@@ -25,6 +25,8 @@ use crate::{
 
 /// At most this much of a reply is held in memory.
 pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
+
+const STREAM_TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream"];
 
 /// A response of which nothing has reached the client yet.
 pub struct HeldResponse {
@@ -54,6 +56,12 @@ impl HeldResponse {
     /// The length of the unread body, if it is known.
     pub fn length(&self) -> Option<u64> {
         self.rest.size_hint().exact()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        // The Codex backend streams without a content type.
+        (self.head.headers.get(header::CONTENT_TYPE))
+            .is_none_or(|media_type| STREAM_TYPES.iter().any(|own| media_type.as_bytes().starts_with(own.as_bytes())))
     }
 
     /// Reads until the outcome is clear. At the deadline, it judges what has come.
@@ -94,14 +102,34 @@ impl HeldResponse {
 
     /// Releases the response, and reads along. `on_reply` is called before the client gets the chunk that decides the
     /// outcome, so that its next try cannot come first. It is not called if the client leaves before that.
-    pub fn watch(mut self, on_reply: impl FnOnce(Reply) + Send + Sync + Unpin + 'static) -> Response<Body> {
-        // hyper never polls an empty body.
-        if self.rest.is_end_stream() {
-            on_reply(self.reader.sink().finish());
-            return self.release();
+    /// `on_break` is called after it, if the response then breaks off.
+    pub fn watch(
+        self,
+        on_reply: impl FnOnce(Reply) + Send + Sync + Unpin + 'static,
+        on_break: impl FnOnce(Break) + Send + Sync + Unpin + 'static,
+    ) -> Response<Body> {
+        let search = self.error_search();
+        let mut watched =
+            Watched { body: self.rest, pending: Some((self.reader, on_reply)), search, on_break: Some(on_break) };
+        // hyper never polls an empty body, and the rest of a broken one is never reached.
+        if watched.body.is_end_stream() || self.start.error.is_some() {
+            watched.decide();
         }
-        let watched = Watched { body: self.rest, pending: Some((self.reader, on_reply)) };
+        watched.look_for_break(&self.start.bytes, self.start.error.is_some());
         Response::from_parts(self.head, self.start.before(Body::boxed(watched)))
+    }
+
+    /// As [`Self::watch`], for a response whose outcome has been read.
+    pub fn watch_rest(self, on_break: impl FnOnce(Break) + Send + Sync + Unpin + 'static) -> Response<Body> {
+        let search = self.error_search();
+        let mut watched = Watched::<fn(Reply), _> { body: self.rest, pending: None, search, on_break: Some(on_break) };
+        watched.look_for_break(&self.start.bytes, self.start.error.is_some());
+        Response::from_parts(self.head, self.start.before(Body::boxed(watched)))
+    }
+
+    /// A compressed stream is not searched, since all of it would have to be inflated.
+    fn error_search(&self) -> Option<ErrorSearch> {
+        (self.is_stream() && matches!(self.reader, Inflater::Identity(_))).then(ErrorSearch::default)
     }
 }
 
@@ -118,13 +146,32 @@ impl Start {
     }
 }
 
-struct Watched<F> {
+struct Watched<F, B> {
     body: Incoming,
-    /// It is taken as soon as the outcome is known, so that the rest of the stream costs nothing.
+    /// It is taken as soon as the outcome is known, so that the rest of the stream is not parsed.
     pending: Option<(Inflater<ReplyReader>, F)>,
+    search: Option<ErrorSearch>,
+    on_break: Option<B>,
 }
 
-impl<F: FnOnce(Reply) + Unpin> hyper::body::Body for Watched<F> {
+impl<F: FnOnce(Reply), B: FnOnce(Break)> Watched<F, B> {
+    fn decide(&mut self) {
+        if let Some((mut reader, on_reply)) = self.pending.take() {
+            on_reply(reader.sink().finish());
+        }
+    }
+
+    fn look_for_break(&mut self, chunk: &[u8], has_failed: bool) {
+        let error = self.search.as_mut().and_then(|search| search.feed(chunk));
+        if let Some(cause) = error.map(Break::Error).or(has_failed.then_some(Break::Connection))
+            && let Some(on_break) = self.on_break.take()
+        {
+            on_break(cause);
+        }
+    }
+}
+
+impl<F: FnOnce(Reply) + Unpin, B: FnOnce(Break) + Unpin> hyper::body::Body for Watched<F, B> {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -132,12 +179,12 @@ impl<F: FnOnce(Reply) + Unpin> hyper::body::Body for Watched<F> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         let has_ended = !matches!(frame, Some(Ok(_))) || self.body.is_end_stream();
         let chunk = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-        let is_decided = |(reader, _): &mut (Inflater<ReplyReader>, F)| {
-            chunk.is_some_and(|chunk| reader.feed(chunk).is_err()) || has_ended
-        };
-        if let Some((mut reader, on_reply)) = self.pending.take_if(is_decided) {
-            on_reply(reader.sink().finish());
+        if let Some((reader, _)) = &mut self.pending
+            && (chunk.is_some_and(|chunk| reader.feed(chunk).is_err()) || has_ended)
+        {
+            self.decide();
         }
+        self.look_for_break(chunk.map_or(&[], |chunk| chunk), matches!(frame, Some(Err(_))));
         Poll::Ready(frame.map(|frame| Ok(frame?)))
     }
 

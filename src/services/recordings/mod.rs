@@ -11,7 +11,7 @@ mod transcript;
 use std::{
     io::Write,
     num::NonZeroUsize,
-    sync::{Arc, Mutex, atomic::AtomicU64},
+    sync::{Arc, Mutex, Once, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -30,6 +30,7 @@ pub use transcriber::{Transcriber, TranscriberSettings};
 use super::{
     blocking::on_blocking_thread,
     http::Client,
+    observer::Observer,
     store::{Key, Namespace, Store},
     worker::{Caps, Pool, frame},
 };
@@ -94,6 +95,9 @@ pub struct Recording {
     /// The time at which the request that waits for the results began. Any other caller waits to the end.
     request_began: Option<Instant>,
     on_progress: Option<OnProgress>,
+    observer: Observer,
+    /// The observer hears of a transcript once, when its first piece has been paid for.
+    transcript_counted: Arc<Once>,
 }
 
 impl Recordings {
@@ -116,7 +120,15 @@ impl Recordings {
 
     pub fn open(&self, original: &Original) -> Recording {
         let (shared, original) = (self.0.clone(), original.clone());
-        Recording { shared, original, file: Arc::default(), request_began: None, on_progress: None }
+        Recording {
+            shared,
+            original,
+            file: Arc::default(),
+            request_began: None,
+            on_progress: None,
+            observer: Observer::default(),
+            transcript_counted: Once::new().into(),
+        }
     }
 }
 
@@ -125,6 +137,11 @@ impl Recording {
     #[must_use]
     pub fn for_request(self, began: Instant) -> Self {
         Self { request_began: Some(began), ..self }
+    }
+
+    #[must_use]
+    pub fn with_observer(self, observer: Observer) -> Self {
+        Self { observer, ..self }
     }
 
     #[must_use]

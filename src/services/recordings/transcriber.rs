@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use crate::{
-    domain::{dialect::Dialect, digest::Digest, json::Chunks},
+    domain::{activity::Payer, dialect::Dialect, digest::Digest, json::Chunks},
     services::http::{Client, Credentials, locate, own_request},
 };
 
@@ -36,6 +36,7 @@ pub struct Transcriber {
     pub(super) timeout: Duration,
     /// Whether pixgate chose the client's upstream by itself, which the log has to announce.
     pub(super) is_automatic: bool,
+    pub(super) payer: Payer,
 }
 
 /// Sound in a format that transcribers take. They go by the extension of its name.
@@ -74,6 +75,7 @@ impl TranscriberSettings {
         let model = self.model.clone().or_else(|| credentials.upstream.provider.transcription_model.clone());
         let is_automatic = self.credentials.is_none();
         (model.is_some() || !is_automatic).then_some(Transcriber {
+            payer: credentials.payer(client),
             credentials,
             model,
             timeout: self.timeout,

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     domain::{
+        activity::{CallKind, Stage},
         digest::Digest,
         document::FileKind,
         recording::{RecordingProblem, Time, Tracks},
@@ -73,6 +74,7 @@ impl Recording {
             return Err(problem);
         }
 
+        self.observer.enter(Stage::Transcribing);
         let (recording, own) = (self.in_background(), transcriber.clone());
         let make = async move {
             let text = recording.transcribe(&own).await;
@@ -187,6 +189,9 @@ impl Recording {
             );
         }
         let answer = transcriber.transcribe(&self.shared.client, file).await;
+        if answer.is_ok() {
+            self.transcript_counted.call_once(|| self.observer.count(CallKind::Transcript, transcriber.payer));
+        }
         let counters = &self.shared.counters;
         if answer.is_ok() { &counters.transcribed } else { &counters.failed }.fetch_add(1, Relaxed);
         let handle = self.original.digest.handle().for_document();

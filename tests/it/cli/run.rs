@@ -92,6 +92,51 @@ async fn the_agents_requests_are_rewritten_and_the_log_stays_off_its_terminal() 
     assert!(is_private(log) && fs::read_to_string(log).unwrap().contains("sighted"));
 }
 
+#[cfg(feature = "pdf")]
+#[tokio::test]
+async fn the_summary_names_each_loss_and_what_was_billed() {
+    use crate::support::{
+        Reply,
+        documents::{SCAN, pdf},
+    };
+
+    let provider = Provider::start().await;
+    let mut descriptions = 0;
+    provider.reply(move |seen| {
+        descriptions += u32::from(seen.json()["model"] == "eye");
+        if seen.json()["model"] == "eye" && descriptions > 1 {
+            Reply::error(429, "Slow down")
+        } else {
+            Reply::strict(seen)
+        }
+    });
+    let home = Home::new(json!({
+        "upstreams": {"openai": {"url": provider.url, "profile": "deepseek"}},
+        "auxiliary": {"vision": {"model": "eye"}},
+        "documents": {"max_page_images": 1},
+    }));
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    let scan = json!({"type": "file", "file": {"filename": "tax\u{1b}.pdf", "file_data": pdf(&[SCAN; 5]).url()}});
+    for (_, body) in [
+        wire::request(Chat, "sighted", &[json!({"role": "user", "content": [scan]})]),
+        wire::ask(Chat, "blind", [images::png(1)]),
+        wire::ask(Chat, "blind", [images::png(2)]),
+    ] {
+        let url = format!("{}/chat/completions", run.first_line);
+        assert_eq!(post(&url, "sk-proj-1", body.to_string().into()).await, 200);
+    }
+
+    let printed = run.finish().await.1;
+    let [_, scan, image, billed, overview] = printed.lines().collect::<Vec<_>>()[..] else { panic!("{printed}") };
+    assert_eq!(
+        scan,
+        r#"pixgate: lost: "tax\u{1b}.pdf". The model did not get pages 2-5 of 5. To send more, raise documents.max_page_images."#
+    );
+    assert!(image.starts_with("pixgate: lost: img_") && image.contains("it answered 429"), "{image}");
+    assert_eq!(billed, "pixgate: billed to the agent's key: 1 description");
+    assert!(overview.contains(", 2 attachments lost in whole or in part"), "{overview}");
+}
+
 #[tokio::test]
 async fn the_summary_counts_failures_and_gives_the_last_cause() {
     let provider = Provider::start().await;

@@ -26,7 +26,8 @@ async fn total_after(home: &Home, requests: u64) -> Value {
 async fn the_totals_add_up_over_processes_and_count_an_attachment_once() {
     let provider = Provider::start().await;
     provider.refuse(400, "Zorp", |seen| seen.json()["model"] == "stranger" && !seen.images().is_empty());
-    let first = Pixgate::start(&provider, json!({})).await;
+    let describer = Provider::describer().await;
+    let first = Pixgate::start(&provider, json!({"auxiliary": describer.as_auxiliary()})).await;
     let second = first.home.serve().await;
     for pixgate in [&first, &first, &second] {
         pixgate.forward(&provider, &ask(Chat, "sighted", [svg(), png(1)])).await;
@@ -35,8 +36,34 @@ async fn the_totals_add_up_over_processes_and_count_an_attachment_once() {
 
     let total = total_after(&first.home, 4).await;
     assert_eq!([&total["attachments_changed"], &total["refusals_healed"], &total["conversations_rescued"]], [2, 1, 2]);
+    let probes = provider.seen().len() - 5;
+    assert!(probes > 0 && total["probes"] == probes, "{total}");
     let table = first.home.stdout(&["stats"]).await;
     assert!(table.contains("sighted") && table.contains("stranger") && table.contains("cached input"), "{table}");
+}
+
+#[tokio::test]
+async fn a_loss_is_no_rescue_and_own_requests_count_when_they_are_made() {
+    let (provider, describer) = (Provider::start().await, Provider::describer().await);
+    let (_transcriber, mut auxiliary) = recordings::transcriber().await;
+    auxiliary["vision"] = describer.as_auxiliary()["vision"].take();
+    let models = json!({"blind": {"supports_vision": false, "supports_audio": false}});
+    let pixgate = Pixgate::start(&provider, json!({"auxiliary": auxiliary, "models": models})).await;
+    let figures = |total: Value| {
+        ["conversations_rescued", "attachments_lost", "descriptions", "transcripts"].map(|name| total[name].clone())
+    };
+    for _ in 0..2 {
+        pixgate.forward(&provider, &ask(Chat, "blind", [png(1)])).await;
+        pixgate.forward(&provider, &recordings::sending("blind", &documents::wav())).await;
+    }
+    assert_eq!(figures(total_after(&pixgate.home, 4).await), [2, 0, 1, 1]);
+
+    describer.reply(|_| Reply::error(429, "Slow down"));
+    for _ in 0..2 {
+        pixgate.forward(&provider, &ask(Chat, "blind", [png(2)])).await;
+        pixgate.forward(&provider, &ask(Chat, "sighted", [damaged()])).await;
+    }
+    assert_eq!(figures(total_after(&pixgate.home, 8).await), [2, 2, 1, 1]);
 }
 
 #[tokio::test]

@@ -198,6 +198,12 @@ async fn the_inspector_shows_the_very_bytes_that_were_sent_and_never_an_svg() {
         let answer = get_image(path).await;
         assert!(answer.body == image.file() && answer.headers["content-type"] == image.mime, "{path}");
     }
+    let image = pixgate.get("/_pixgate/requests/1").await.json()["images"][0].take();
+    for (side, digest) in [("original", &image["handle"]), ("sent/0", &image["rendition"])] {
+        let digest = digest.as_str().unwrap();
+        assert_eq!(get_image(&format!("1/images/0/{side}?digest={digest}")).await.status, 200);
+        assert_eq!(get_image(&format!("1/images/1/{side}?digest={digest}")).await.status, 404);
+    }
     for path in ["1/images/0/original", "2/images/0/original"] {
         let answer = get_image(path).await;
         let format = image::guess_format(&answer.body).unwrap();

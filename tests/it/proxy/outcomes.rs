@@ -1,7 +1,8 @@
 //! What the inspector, the log and the metrics say of requests that did not simply succeed.
 
-use std::{net::TcpListener, time::Duration};
+use std::{io, net::TcpListener, sync::Mutex, time::Duration};
 
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, time::sleep};
 
@@ -52,6 +53,7 @@ async fn a_request_that_reached_nobody_has_a_cause_and_saves_nothing() {
     let (totals, line) = (&overview["totals"], &overview["requests"][0]);
     assert_eq!([&totals["bytes_saved"], &totals["tokens_saved"], &totals["changed_attachments"]], [0; 3]);
     assert_eq!(line["outcome"], "proxy_error");
+    assert_eq!(pixgate.get("/_pixgate/requests/1").await.json()["request"]["is_unsent"], true);
     assert!(line["cause"].as_str().unwrap().contains(&closed.to_string()), "{line}");
 }
 
@@ -71,6 +73,83 @@ async fn streams_that_are_refused_are_failures_whatever_their_status() {
     assert_eq!([&overview["totals"]["failed_requests"], &overview["totals"]["recoveries"]], [4, 0]);
     let metrics = pixgate.get("/_pixgate/metrics").await.text();
     assert!(metrics.contains(r#"pixgate_outcomes_total{outcome="refused"} 4"#), "{metrics}");
+}
+
+#[tokio::test]
+async fn an_error_or_a_login_page_behind_a_good_status_is_called_what_it_is() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    for (id, images) in [(1, vec![]), (3, vec![png(1)])] {
+        let request = ask(Chat, "sighted", images);
+        provider.reply(|_| Reply::error(200, "Error 1210"));
+        pixgate.post(&request).await;
+        provider.reply(|_| Reply::bytes(200, "<!DOCTYPE html><h1>Sign in</h1>").header("content-type", "text/html"));
+        assert_eq!(pixgate.post(&request).await.text(), "<!DOCTYPE html><h1>Sign in</h1>");
+
+        let overview = overview_when(&pixgate, |overview| overview["totals"]["failed_requests"] == id + 1).await;
+        assert!(overview["requests"][0]["cause"].as_str().unwrap().contains("a web page"), "{overview}");
+        let error = pixgate.get(&format!("/_pixgate/requests/{id}")).await.text();
+        assert!(error.contains("an error inside its response") && !error.contains("status 400"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_breaks_off_is_a_failure() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let token = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
+    let mut failed = 0;
+    for images in [vec![], vec![png(1)]] {
+        for (end, outcome) in [
+            (Ok("data: [DONE]\n\n".into()), "answered"),
+            (Ok("data: {\"error\":{\"message\":\"Overloaded\"}}\n\n".into()), "broke_off"),
+            (Err(io::Error::other("cut")), "broke_off"),
+        ] {
+            let (chunks, stream) = Reply::stream();
+            provider.reply(stream.once());
+            chunks.send(Ok(token.into())).await.unwrap();
+            let (path, body) = ask(Chat, "sighted", images.clone());
+            let mut answer = pixgate.open(&path, &[], Some(body.to_string().into())).await.into_body();
+            answer.frame().await.unwrap().unwrap();
+            chunks.send(end).await.unwrap();
+            drop(chunks);
+            let _ = answer.collect().await;
+
+            failed += u64::from(outcome == "broke_off");
+            let overview = pixgate.get("/_pixgate/requests").await.json();
+            assert_eq!(overview["requests"][0]["outcome"], outcome);
+            assert_eq!(overview["totals"]["failed_requests"], failed);
+        }
+    }
+    assert_eq!(pixgate.get("/_pixgate/requests/5").await.json()["request"]["provider_message"], "Overloaded");
+    assert!(pixgate.get("/_pixgate/metrics").await.text().contains("pixgate_broken_answers_total 4"));
+    wait_until(|| pixgate.log().contains("#3 upstream sighted: the answer broke off: the connection")).await;
+}
+
+#[tokio::test]
+async fn an_open_request_shows_what_it_is_waiting_for() {
+    let (provider, describer) = (Provider::start().await, Provider::start().await);
+    let (list, listing) = Reply::json(200, &json!({"data": []})).held();
+    let listing = Mutex::new(Some(listing));
+    provider.route("/v1/models", move || listing.lock().unwrap().take().unwrap_or_else(|| Reply::bytes(404, "")));
+    let (describe, description) = Reply::json(200, &json!({"choices": [{"message": {"content": "A"}}]})).held();
+    describer.reply(description.once());
+    let (answer, reply) = Reply::json(200, &json!({"choices": [{"message": {"content": "B"}}]})).held();
+    provider.reply(reply.once());
+    let settings = json!({"auxiliary": describer.as_auxiliary(), "models": {"new": {"supports_vision": false}}});
+    let pixgate = Pixgate::start(&provider, settings).await;
+
+    let watch = async {
+        for (stage, release) in [("asking_about_model", list), ("describing", describe), ("sending", answer)] {
+            let overview = overview_when(&pixgate, |overview| overview["requests"][0]["stage"] == stage).await;
+            assert_ne!(overview["requests"][0]["content"], "unreadable");
+            drop(release);
+        }
+    };
+    let request = ask(Chat, "new", [png(1)]);
+    assert_eq!(tokio::join!(pixgate.post(&request), watch).0.status, 200);
+    let details = pixgate.get("/_pixgate/requests/1").await.json();
+    assert_eq!(details["request"]["own_calls"]["configured_key"]["descriptions"], 1);
 }
 
 #[tokio::test]

@@ -58,6 +58,26 @@ async fn messages_are_rewritten_in_order_and_all_else_is_passed_on() {
 }
 
 #[tokio::test]
+async fn a_response_that_fails_or_is_cut_after_its_first_output_broke_off() {
+    let (mut backend, pixgate) = start(json!({})).await;
+    let (mut client, mut upstream) = connect(&mut backend, &pixgate, PATH).await;
+    let failed = json!({"type": "response.failed", "response": {"error": {"code": "server_error"}}});
+    for end in [Some(json!({"type": "response.completed"})), Some(failed), None] {
+        client.send(&create("sighted", [png(1)])).await;
+        upstream.json().await;
+        for event in [json!({"type": "response.output_text.delta", "delta": "a"})].into_iter().chain(end) {
+            upstream.send(&event).await;
+            assert_eq!(client.json().await, event);
+        }
+    }
+    drop(upstream);
+    assert_eq!(client.next().await, None);
+    let overview = pixgate.get("/_pixgate/requests").await.json();
+    let outcomes = [0, 1, 2].map(|index| &overview["requests"][index]["outcome"]);
+    assert_eq!(outcomes, ["broke_off", "broke_off", "answered"]);
+}
+
+#[tokio::test]
 async fn when_one_side_ends_so_does_the_other_and_in_the_same_way() {
     let (mut backend, pixgate) = start(json!({})).await;
     let (mut client, upstream) = connect(&mut backend, &pixgate, PATH).await;

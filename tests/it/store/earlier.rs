@@ -24,6 +24,7 @@ async fn descriptions_ocr_text_skips_attachments_and_statistics_are_still_there(
     }
     let stats: Value = serde_json::from_str(&home.stdout(&["stats", "--json"]).await).unwrap();
     assert_eq!([&stats["total"]["requests"], &stats["total"]["attachments_changed"]], [2, 5]);
+    assert_eq!([&stats["total"]["attachments_lost"], &stats["total"]["descriptions"]], [0, 0]);
 
     let pixgate = home.serve().await;
     let sent = pixgate.forward(&provider, &("/v1/chat/completions".to_owned(), read("request.json"))).await;

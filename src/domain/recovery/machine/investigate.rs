@@ -173,7 +173,9 @@ impl Recovery {
     ) -> Step {
         let result = match reply {
             Reply::Answered => ProbeResult::Accepted,
-            Reply::Unclear | Reply::Refused(Refusal { status: 429, .. }) => return self.pause(refusal, at),
+            Reply::Unclear | Reply::WebPage | Reply::Refused(Refusal { status: 429, .. }) => {
+                return self.pause(refusal, at);
+            }
             // Kimi and Gemini refuse a tool call that lacks its reasoning or its signature.
             Reply::Refused(Refusal { class: Class::Invalid, .. }) if experiment == Experiment::MadeUpTurns => {
                 ProbeResult::Invalid

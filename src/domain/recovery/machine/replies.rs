@@ -24,7 +24,7 @@ impl Recovery {
         self.this_try.sends = self.this_try.sends.max(1);
         match reply {
             Reply::Answered => self.on_answer(at),
-            Reply::Unclear => Step::GiveUp(StopReason::Unrelated, ClientGets::LastReply),
+            Reply::Unclear | Reply::WebPage => Step::GiveUp(StopReason::Unrelated, ClientGets::LastReply),
             Reply::Refused(refusal) => self.on_refusal(refusal, stopped, is_late, at),
         }
     }

@@ -83,7 +83,7 @@ fn least_distorted(searches: &mut [QualitySearch], budget: usize) -> Option<Enco
 }
 
 pub(in crate::media) fn lossless(canvas: &Canvas) -> EncodedImage {
-    EncodedImage { format: Format::Png, size: canvas.size, data: png::lossless(canvas).into() }
+    EncodedImage::new(Format::Png, canvas.size, png::lossless(canvas).into())
 }
 
 /// A colour as its brightness and two colour differences. The differences are scaled down, because text is read by its

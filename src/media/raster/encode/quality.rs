@@ -190,11 +190,7 @@ impl<'a> QualitySearch<'a> {
     fn encode_whole(&self, index: usize) -> Option<EncodedImage> {
         let setting = self.settings[index].0;
         let canvas = self.analysis.canvas;
-        Some(EncodedImage {
-            format: setting.format(),
-            size: canvas.size,
-            data: self.analysis.encode(canvas, setting)?.into(),
-        })
+        Some(EncodedImage::new(setting.format(), canvas.size, self.analysis.encode(canvas, setting)?.into()))
     }
 }
 

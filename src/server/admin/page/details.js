@@ -1,37 +1,86 @@
 // The pane that tells what happened to the selected request.
 
-/** @import {Details, Line, RecoveryStep} from "./api.js" */
+/** @import {Details, FileReport, ImageReport, Line, RecoveryStep} from "./api.js" */
 
 import { fileCard, imageCard } from "./attachments.js";
-import { button, byId, fill, make, quotation } from "./dom.js";
-import { bytes, contentLabel, count, modelName, number, outcomeLine, tags } from "./labels.js";
+import { button, byId, make, quotation, update } from "./dom.js";
+import { bytes, callCounts, contentLabel, count, modelName, number, outcomeLine, tags } from "./labels.js";
 import { forgetButton } from "./models.js";
 
-const IMAGES_AT_ONCE = 20;
+const CARDS_AT_ONCE = 20;
+
+/** The link of the request in the pane, and how many of its cards the user has asked for. */
+const shown = { link: "", cards: 0 };
 
 /** @param {Line} line @param {Details} details @param {string} link */
 export function showDetails(line, details, link) {
-  const files = (details.files ?? []).map(fileCard).reverse();
-  fill(byId("detail"), heading(line, details, link), failure(line, details), recovery(details), ...files);
-  showImages(line, details, details.images?.length ?? 0);
+  if (shown.link !== link) Object.assign(shown, { link, cards: CARDS_AT_ONCE });
+  /** @param {unknown} source What the part is made from. @param {() => Element} build */
+  const part = (source, build) => ({ key: JSON.stringify([link, source]), build });
+  const { request } = details;
+  const sent = line.outcome === "refused" ? "Sent in a refused request" : "Sent";
+  const sentTitle = request.is_unsent ? "Prepared, not sent" : sent;
+  const hasRecovery = request.steps.length > 0 || request.learned.length > 0;
+  const cards = newestFirst(details).map(({ file, image, index }) => {
+    if (!image) return part([file, sentTitle], () => fileCard(/** @type {FileReport} */ (file), sentTitle));
+    const url = `requests/${line.id}/images/${index}`;
+    return part([image, url, sentTitle], () => imageCard(image, { url, sentTitle, file }));
+  });
+  const showMore = () => {
+    const first = shown.cards;
+    shown.cards += CARDS_AT_ONCE;
+    showDetails(line, details, link);
+    byId("detail").querySelectorAll("article")[first].focus();
+  };
+  const hidden = cards.length - shown.cards;
+  const parts = [
+    part([line, details.bytes_out, request.own_calls], () => heading(line, details, link)),
+    line.outcome !== "answered" && part([line.outcome, request.cause], () => failure(line, details)),
+    hasRecovery && part([request.steps, request.learned], () => recovery(details)),
+    ...cards.slice(0, shown.cards),
+    hidden > 0 && part([line, hidden], () => button(`Show more (${number(hidden)})`, showMore)),
+  ];
+  update(byId("detail"), parts.filter((own) => own !== false));
 }
 
 /** @param {string} message */
 export function showMessage(message) {
-  fill(byId("detail"), make("p", "faint", message));
+  shown.link = "";
+  update(byId("detail"), [{ key: `message ${message}`, build: () => make("p", "faint", message) }]);
+}
+
+/** The pages and frames of a file follow it, in their own order. @param {Details} details */
+function newestFirst({ files = [], images = [] }) {
+  /** @type {{position: number, file?: FileReport, image?: ImageReport, index?: number}[]} */
+  const entries = [
+    ...files.map((file) => ({ position: file.position, file })),
+    ...images.map((image, index) => ({ position: image.position, image, index })),
+  ];
+  /** @type {(typeof entries)[]} */
+  const groups = [];
+  for (const entry of entries.sort((one, other) => one.position - other.position)) {
+    const group = groups.at(-1);
+    const source = entry.image?.page?.document ?? entry.image?.frame?.recording;
+    if (source !== undefined && group?.[0].file?.handle === source) group.push({ ...entry, file: group[0].file });
+    else groups.push([entry]);
+  }
+  return groups.reverse().flat();
 }
 
 /** @param {Line} line @param {Details} details @param {string} link */
-function heading(line, { dialect, bytes_in = 0, bytes_out = 0, images = [] }, link) {
-  const { verdicts = {}, cut_moved = false } = line.images ?? {};
-  const all = Object.values(verdicts).reduce((sum, more) => sum + more, 0);
-  const kept = images.length;
+function heading(line, details, link) {
+  const { dialect, bytes_in = 0, bytes_out = 0, images = [], files = [] } = details;
+  const { verdicts = {}, file_verdicts = {}, cut_moved = false } = line.images ?? {};
+  const all = [...Object.values(verdicts), ...Object.values(file_verdicts)].reduce((sum, more) => sum + more, 0);
+  const kept = images.length + files.length;
   const dropped = verdicts.dropped ?? 0;
   const remarks = [
     !line.images && `${contentLabel(line)}.`,
+    line.images && !line.calls_model && "It asks for no answer, so it may lack descriptions and transcripts.",
     dropped > 0 && `${count(dropped, "image")} dropped from the history.`,
     cut_moved && "That is more than on the last turn, which breaks the prompt cache once.",
-    all > kept && `Only the newest ${number(kept)} of ${number(all)} images are kept.`,
+    all > kept && `The inspector keeps only the newest ${number(kept)} of its ${number(all)} attachments.`,
+    ...costs(line, details),
   ].filter(Boolean);
   const anchor = Object.assign(make("a", "faint", `Request ${line.id}`), { href: link });
   return make(
@@ -43,9 +92,26 @@ function heading(line, { dialect, bytes_in = 0, bytes_out = 0, images = [] }, li
   );
 }
 
+/** A request that got no answer has saved nothing. @param {Line} line @param {Details} details */
+function costs({ outcome }, { request, tokens_saved, tokens_of_stand_ins }) {
+  const wasAnswered = outcome === "answered" || outcome === "broke_off";
+  const change = `About ${count(Math.abs(tokens_saved), "token")} ${tokens_saved < 0 ? "added" : "saved"} on images.`;
+  const standIns = `About ${count(tokens_of_stand_ins, "token")} added for attachments of unknown cost.`;
+  const { client_key, configured_key, unbilled } = request.own_calls;
+  const calls = Object.entries({
+    "Billed to the client's key": client_key,
+    "Billed to the key in auxiliary": configured_key,
+    "Unanswered, or sent without a key": unbilled,
+  });
+  return [
+    wasAnswered && tokens_saved !== 0 && change,
+    wasAnswered && tokens_of_stand_ins > 0 && standIns,
+    ...calls.map(([payer, counts]) => callCounts(counts) && `${payer}: ${callCounts(counts)}.`),
+  ];
+}
+
 /** @param {Line} line @param {Details} details */
 function failure({ outcome }, { request, upstream_url }) {
-  if (outcome === "answered") return null;
   return make(
     "section",
     "",
@@ -59,9 +125,8 @@ function failure({ outcome }, { request, upstream_url }) {
 
 /** @param {Details} details */
 function recovery({ request: { steps, learned } }) {
-  if (steps.length === 0 && learned.length === 0) return null;
-  const lessons = learned.map(({ id, known, evidence }) =>
-    make("p", "row", make("b", "", `Learned: ${known}.`), `Shown by: ${evidence}.`, forgetButton(id)),
+  const lessons = learned.map(({ id, known, owner, evidence }) =>
+    make("p", "", make("b", "", `Learned: ${known}. `), `For ${owner}. Shown by: ${evidence}. `, forgetButton(id)),
   );
   return make("section", "recovery", make("h3", "", "Recovery"), make("ol", "", ...steps.map(step)), ...lessons);
 }
@@ -73,23 +138,4 @@ function recovery({ request: { steps, learned } }) {
 function step({ action, result, provider_message }, index, steps) {
   const isNew = steps.findIndex((other) => other.provider_message === provider_message) === index;
   return make("li", "", `${action}: `, make("b", "", result), isNew && quotation(provider_message));
-}
-
-/**
- * Appends the images that come before `end`, newest first, and a button for any that remain.
- * @param {Line} line @param {Details} details @param {number} end
- */
-function showImages(line, details, end) {
-  const begin = Math.max(0, end - IMAGES_AT_ONCE);
-  const images = (details.images ?? []).slice(begin, end);
-  const cards = images.map((image, at) => imageCard(image, `requests/${line.id}/images/${begin + at}`)).reverse();
-  byId("detail").append(...cards);
-  if (begin > 0) {
-    const more = button(`Show earlier images (${number(begin)})`, () => {
-      more.remove();
-      showImages(line, details, begin).focus();
-    });
-    byId("detail").append(more);
-  }
-  return cards[0];
 }

@@ -19,6 +19,27 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.filter((child) => child !== false && child !== null));
 }
 
+/** The key of each child that `update` has made. @type {WeakMap<Element, string>} */
+const keys = new WeakMap();
+
+/**
+ * Gives `parent` these children, and builds only those whose key is new. The others stay where they are, and so keep
+ * their scroll position, the selection and the focus.
+ * @param {Element} parent @param {{key: string, build: () => Element}[]} children
+ */
+export function update(parent, children) {
+  const wanted = new Set(children.map(({ key }) => key));
+  const kept = new Map([...parent.children].map((child) => [keys.get(child) ?? "", child]));
+  [...parent.children].filter((child) => !wanted.has(keys.get(child) ?? "")).forEach((child) => child.remove());
+  let next = parent.firstElementChild;
+  for (const { key, build } of children) {
+    const child = kept.get(key) ?? build();
+    keys.set(child, key);
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
 /** @param {string} label @param {() => unknown} action */
 export function button(label, action) {
   const element = make("button", "action", label);

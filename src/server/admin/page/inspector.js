@@ -11,13 +11,19 @@ import { isViewerOpen } from "./viewer.js";
 
 const POLL_MS = 1000;
 
+/** A user who has scrolled further than this is taken to be reading. */
+const READING_SCROLL = 40;
+
+const GONE = "This request is no longer kept. The list is only in memory, and a restart empties it.";
+const DENIED = "pixgate refuses this address, as it does after its access token has changed. Open the new address.";
+
 /** @type {Line[]} Newest first. */
 let lines = [];
 /** The rows by `linkOf`. They are kept between polls, and with them the focus and the scroll position. */
 let rows = /** @type {Map<string, {link: HTMLAnchorElement, json: string}>} */ (new Map());
-/** @type {Line | undefined} */
+/** @type {Line | undefined} The request in the details pane. It may have left the list. */
 let selected;
-/** What the details pane was last filled from. It is filled again only when this changes. */
+/** What the details pane was last filled from. A request that has an outcome is read again only when this changes. */
 let shown = "";
 /** @type {number | undefined} When the process that the page first saw was started. */
 let firstStarted;
@@ -29,6 +35,7 @@ function start() {
   const variables = [`OPENAI_BASE_URL=${base}/v1`, `ANTHROPIC_BASE_URL=${base}`, `GOOGLE_GEMINI_BASE_URL=${base}`];
   byId("variables").textContent = variables.map((variable) => `export ${variable}`).join("\n");
   byId("requests").addEventListener("keydown", moveByKey);
+  byId("follow").addEventListener("click", followNewest);
   addEventListener("hashchange", showSelection);
   void poll();
 }
@@ -37,8 +44,10 @@ async function poll() {
   if (!document.hidden) {
     const overview = /** @type {Overview | string} */ (await read("requests"));
     const isLive = typeof overview !== "string";
-    setText(byId("connection"), isLive ? "Live" : "pixgate does not answer; trying again");
+    const trouble = overview === "denied" ? DENIED : "pixgate does not answer; trying again";
+    setText(byId("connection"), isLive ? "Live" : trouble);
     byId("connection").classList.toggle("live", isLive);
+    if (overview === "denied") return;
     if (isLive) {
       showOverview(overview);
       void refreshModels(overview.totals.recoveries);
@@ -53,8 +62,9 @@ function showOverview({ version, started, totals, requests }) {
   const since = `${started === firstStarted ? "started" : "restarted"} at ${new Date(started * 1000).toLocaleString()}`;
   setText(byId("version"), version);
   setText(byId("welcome-title"), `No request to a model since pixgate ${since}`);
+  setText(byId("totals-title"), `Since pixgate ${since}`);
   byId("welcome").hidden = requests.some((line) => line.calls_model);
-  byId("traffic").hidden = requests.length === 0 && !location.hash;
+  byId("traffic").hidden = requests.length === 0 && !location.hash && !isReading();
   lines = requests;
   showTotals(totals);
   showRows();
@@ -62,14 +72,18 @@ function showOverview({ version, started, totals, requests }) {
 }
 
 /** @param {Totals} totals */
-function showTotals({ requests, failed_requests, changed_attachments, bytes_saved, tokens_saved, recoveries }) {
+function showTotals(totals) {
+  const { requests, failed_requests, changed_attachments, bytes_saved, tokens_saved, recoveries } = totals;
+  const billed = [totals.own_calls.client_key, totals.own_calls.configured_key].flatMap(Object.values);
   const figures = [
     ["Requests", number(requests)],
     ["Failed", number(failed_requests)],
     ["Refusals healed", number(recoveries)],
     ["Attachments changed", number(changed_attachments)],
+    ["Attachments with a loss", number(totals.lost_attachments)],
+    ["Own requests billed", number(billed.reduce((sum, more) => sum + more, 0))],
     [bytes_saved < 0 ? "Bytes added" : "Bytes saved", bytes(Math.abs(bytes_saved))],
-    [`Tokens ${tokens_saved < 0 ? "added" : "saved"}, estimated`, number(Math.abs(tokens_saved))],
+    [`Image tokens ${tokens_saved < 0 ? "added" : "saved"}`, `~${number(Math.abs(tokens_saved))}`],
   ];
   if (byId("totals").textContent === figures.flat().join("")) return;
   const cards = figures.map(([name, value]) => make("div", "card", make("dt", "faint", name), make("dd", "", value)));
@@ -103,8 +117,9 @@ function updatedRow(line) {
 
 /** @param {Line} line */
 function thumbnail({ id, images }) {
-  if (typeof images?.thumbnail !== "number") return null;
-  const src = `requests/${id}/images/${images.thumbnail}/thumbnail`;
+  if (!images?.thumbnail) return null;
+  const [index, handle] = images.thumbnail;
+  const src = `requests/${id}/images/${index}/thumbnail?digest=${handle}`;
   const image = Object.assign(make("img", "thumbnail"), { loading: "lazy", alt: "", src });
   image.addEventListener("error", () => image.remove());
   return image;
@@ -124,41 +139,76 @@ function moveByKey(event) {
   void showSelection();
 }
 
-async function showSelection() {
-  const line = (selected = lineToSelect());
-  byId("follow").hidden = !location.hash;
-  rows.forEach(({ link }, key) => {
-    link.ariaCurrent = String(line !== undefined && key === linkOf(line));
-    link.tabIndex = key === linkOf(line ?? lines[0]) ? 0 : -1;
-  });
-  if (!line) {
-    // The details of a chosen request stay when its row leaves the list.
-    if (location.hash && shown.startsWith(`${location.hash} `)) return;
-    shown = "";
-    const gone = "This request is no longer kept. The list is only in memory, and a restart empties it.";
-    return showMessage(location.hash ? gone : "");
-  }
-  const wanted = `${linkOf(line)} ${JSON.stringify(line)}`;
-  if (shown === wanted) return;
-  shown = wanted;
-  const details = /** @type {Details | "gone" | "failed"} */ (await read(`requests/${line.id}`));
-  if (shown !== wanted) return;
-  if (typeof details !== "string") return showDetails(line, details, linkOf(line));
-  shown = "";
-  showMessage(details === "gone" ? "This request is no longer kept." : "It could not be loaded; trying again.");
+function followNewest() {
+  selected = undefined;
+  getSelection()?.removeAllRanges();
+  // The link changes the hash only if there was one.
+  if (!location.hash) void showSelection();
 }
 
-/** A request that the URL names stays selected. Otherwise the page follows the newest one of interest. */
-function lineToSelect() {
-  if (location.hash) {
-    const [id, time] = location.hash.slice(1).split("-").map(Number);
-    // A request without attachments may have joined the group of the one before it.
-    const isInGroup = (/** @type {Line} */ line) => line.id < id && id < line.id + line.requests && line.time <= time;
-    return lines.find((line) => linkOf(line) === location.hash || isInGroup(line));
+async function showSelection() {
+  const previous = selected;
+  const line = lineToSelect();
+  const isKept = line !== undefined && lines.includes(line);
+  selected = line;
+  byId("follow").hidden = !location.hash && line === newest();
+  rows.forEach(({ link }, key) => {
+    link.ariaCurrent = String(line !== undefined && key === linkOf(line));
+    link.tabIndex = key === linkOf(isKept ? line : lines[0]) ? 0 : -1;
+  });
+  // The details stay when their row leaves the list, since the user may be reading them.
+  byId("gone").hidden = line === undefined || isKept;
+  if (!line) {
+    shown = "";
+    return showMessage(location.hash ? GONE : "");
   }
-  const isReading = isViewerOpen() || byId("detail").matches(":focus-within") || scrollY > innerHeight / 2;
-  const same = isReading ? lines.find((line) => selected && linkOf(line) === linkOf(selected)) : undefined;
-  return same ?? lines.find((line) => line.images || (line.calls_model && line.cause !== null)) ?? lines[0];
+  const wanted = JSON.stringify(line);
+  if (!isKept || (shown === wanted && line.outcome !== "waiting")) return;
+  shown = wanted;
+  const details = /** @type {Details | string} */ (await read(`requests/${line.id}`));
+  if (shown !== wanted) return;
+  // After a restart, the id is another request's.
+  if (typeof details === "string" || details.request.time !== line.time) {
+    shown = "";
+    return showMessage(details === "failed" ? "It could not be loaded; trying again." : GONE);
+  }
+  showDetails(line, details, linkOf(line));
+  if (previous && linkOf(previous) !== linkOf(line)) showTop();
+}
+
+/** On a narrow page the details are below the list, and are brought into view unless the keyboard is in the list. */
+function showTop() {
+  const { top } = byId("detail").getBoundingClientRect();
+  const isBelowList = top > byId("requests").getBoundingClientRect().top;
+  const hasKeyboard = byId("requests").querySelector(":focus-visible") !== null;
+  if (isBelowList && location.hash && !hasKeyboard) byId("detail").scrollIntoView();
+  else if (top < 0) scrollTo(0, 0);
+}
+
+/** A request stays selected while the URL names it or the user reads it. Otherwise the page follows the newest. */
+function lineToSelect() {
+  const link = location.hash || (selected && isReading() && linkOf(selected));
+  if (!link) return newest();
+  const [id, time] = link.slice(1).split("-").map(Number);
+  // A request without attachments may have joined the group of the one before it.
+  const isInGroup = (/** @type {Line} */ line) => line.id < id && id < line.id + line.requests && line.time <= time;
+  const listed = lines.find((line) => linkOf(line) === link || isInGroup(line));
+  return listed ?? (selected && linkOf(selected) === link ? selected : undefined);
+}
+
+function newest() {
+  const isOfInterest = (/** @type {Line} */ line) =>
+    line.images || (line.calls_model && line.cause !== null) || (line.stage !== null && line.content === "attachments");
+  return lines.find(isOfInterest) ?? lines.at(0);
+}
+
+function isReading() {
+  const detail = byId("detail");
+  const selection = getSelection();
+  const hasSelection = selection !== null && !selection.isCollapsed && detail.contains(selection.anchorNode);
+  const texts = [...detail.querySelectorAll("pre")];
+  const hasScrolled = scrollY > READING_SCROLL || texts.some((text) => text.scrollTop > 0);
+  return isViewerOpen() || detail.matches(":focus-within") || hasSelection || hasScrolled;
 }
 
 /** The time is part of the link, because ids start again when pixgate restarts. @param {Line} line */

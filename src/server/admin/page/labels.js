@@ -1,12 +1,14 @@
 // The words and figures that the list and the details both show.
 
-/** @import {ImageFacts, Line} from "./api.js" */
+/** @import {CallCounts, ImageFacts, Line, Size} from "./api.js" */
 
 import { make } from "./dom.js";
 
 /** @type {Record<string, string>} */
 const CONTENTS = {
   not_read: "passed through",
+  unscanned: "not inspected",
+  attachments: "with attachments",
   no_attachments: "without attachments",
   turned_off: "not inspected (x-pixgate: off)",
   disabled: "not inspected (enabled: false)",
@@ -15,33 +17,47 @@ const CONTENTS = {
 };
 
 /** @type {Record<string, string>} */
+const STAGES = {
+  receiving: "receiving the request",
+  asking_about_model: "asking the upstream about the model",
+  preparing: "preparing the request",
+  transcribing: "waiting for a transcript",
+  describing: "waiting for descriptions",
+  probing: "probing for the cause of a refusal",
+  sending: "waiting for the provider",
+};
+
+/** @type {Record<string, string>} */
 const OUTCOMES = {
-  waiting: "waiting for the provider",
   refused: "refused",
+  broke_off: "broke off",
   no_answer: "no answer",
   proxy_error: "failed",
   client_left: "the client left",
 };
 
 /** Says what a request without a report was. @param {Line} line */
-export function contentLabel({ requests, upstream, content }) {
+export function contentLabel({ requests, upstream, content, stage }) {
+  if (stage === "receiving" || (stage !== null && content === "unscanned")) return "1 request being read";
   return `${count(requests, "request")} ${upstream ? (CONTENTS[content] ?? "") : "sent nowhere"}`;
 }
 
 /** @param {Line} line */
-export function outcomeLine({ upstream, status, outcome, added_ms }, more = "") {
+export function outcomeLine({ upstream, status, outcome, stage, added_ms }, more = "") {
   const code = status === 101 ? "WebSocket" : status > 0 && String(status);
-  const words = [code, OUTCOMES[outcome]].filter(Boolean).join(" ");
+  const words = [code, stage === null ? OUTCOMES[outcome] : STAGES[stage]].filter(Boolean).join(" ");
   const tone = outcome === "answered" ? "" : outcome === "waiting" || outcome === "client_left" ? "caution" : "failed";
   const [amount, unit] = added_ms < 1000 ? [added_ms, "ms"] : [added_ms / 1000, "s"];
-  const added = ` · +${amount.toFixed(amount < 10 ? 1 : 0)} ${unit}`;
+  const added = outcome === "waiting" && amount === 0 ? "" : ` · +${amount.toFixed(amount < 10 ? 1 : 0)} ${unit}`;
   return make("span", "faint", `${upstream || "pixgate"} · `, make("span", tone, words), added + more);
 }
 
 /** @param {Line} line */
-export function tags({ images, outcome }) {
+export function tags({ images, calls_model, outcome }) {
   if (!images) return [];
   return [
+    calls_model && images.lost > 0 && make("span", "tag lost", `${images.lost} with a loss`),
+    calls_model && images.reduced > 0 && make("span", "tag notice", `${images.reduced} with a warning`),
     ...Object.entries(images.verdicts).map(([name, amount]) => make("span", `tag ${name}`, `${amount} ${name}`)),
     ...Object.entries(images.file_verdicts).map(([name, amount]) =>
       make("span", `tag ${name}`, `${count(amount, "file")} ${name}`),
@@ -58,8 +74,19 @@ export function modelName(model) {
 
 /** @param {ImageFacts} facts */
 export function imageFacts({ format, size, bytes: length }) {
-  const shape = [format?.toUpperCase(), size && `${size.width}×${size.height}`].filter(Boolean).join(" ");
+  const shape = [format?.toUpperCase(), size && dimensions(size)].filter(Boolean).join(" ");
   return [shape, length > 0 && bytes(length)].filter(Boolean).join(" · ");
+}
+
+/** @param {Size} size */
+export function dimensions({ width, height }) {
+  return `${width}×${height}`;
+}
+
+/** It is empty if there was no call. @param {CallCounts} calls */
+export function callCounts({ descriptions, transcripts, probes }) {
+  const counts = Object.entries({ description: descriptions, transcript: transcripts, probe: probes });
+  return counts.flatMap(([noun, amount]) => (amount > 0 ? [count(amount, noun)] : [])).join(", ");
 }
 
 /** @param {number} length */

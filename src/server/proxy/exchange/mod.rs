@@ -11,6 +11,7 @@ use self::recover::Recovering;
 use super::{Outbound, Proxy, fail_open::unless_it_panics, headers::RequestFlags};
 use crate::{
     domain::{
+        activity::Stage,
         dialect::{Endpoint, RecentCalls, TextOnly},
         json::{Chunks, ScannedJson, Value},
         recovery::{ClientGets, Reply, Sent, Step},
@@ -73,8 +74,7 @@ impl Exchange {
     pub fn new(proxy: &Arc<Proxy>, recording: Recording, bytes: usize) -> Self {
         recording.update(|record| {
             record.bytes = bytes;
-            // The scan corrects this if the body can be read.
-            record.content = Content::Unreadable;
+            record.content = Content::Unscanned;
         });
         Self { proxy: proxy.clone(), recording, received_at: Instant::now(), recovering: None, sent: None }
     }
@@ -93,7 +93,7 @@ impl Exchange {
         let panics = &services.panics;
         let mut edited = None;
         match body {
-            RequestBody::Unreadable => {}
+            RequestBody::Unreadable => self.recording.update(|record| record.content = Content::Unreadable),
             RequestBody::Text(TextOnly { model }, text) => self.record_text(call, model.as_deref(), &text),
             RequestBody::Indexed(json) if call.endpoint.dialect.batched_requests(json.root()).next().is_some() => {
                 let batch = Box::pin(self.rewrite_batch(call, &json));
@@ -180,10 +180,12 @@ impl Exchange {
     }
 
     async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Result<Option<Chunks>, MemoryError> {
-        self.recording.update(|record| record.content = Content::NoAttachments);
         let batch =
             pipeline::rewrite_batch(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await?;
-        let Some(batch) = batch else { return Ok(None) };
+        let Some(batch) = batch else {
+            self.recording.update(|record| record.content = Content::NoAttachments);
+            return Ok(None);
+        };
         self.recording.update(|record| {
             record.content = Content::Attachments;
             record.model = Some(batch.report.model.clone());
@@ -202,11 +204,15 @@ impl Exchange {
             whole_history: !call.outbound.is_upgrade(),
             recent_calls: call.recent_calls.clone(),
             allowance: call.allowance.clone(),
+            observer: self.recording.observer(),
         }
     }
 
     fn record_added_time(&self) {
-        self.recording.update(|record| record.added = self.received_at.elapsed());
+        self.recording.update(|record| {
+            record.added = self.received_at.elapsed();
+            record.stage = Some(Stage::Sending);
+        });
     }
 }
 

@@ -13,6 +13,7 @@ use tracing::{debug, info};
 use super::{Call, Exchange};
 use crate::{
     domain::{
+        activity::{CallKind, Payer, Stage},
         provider::{Finding, Lesson, ModelKey, Scope},
         recovery::{
             Event, Knowledge, LessonChanges, MemoryKey, Probe, Recovery, RecoveryMemory, Refusal, Reply, Route, Sent,
@@ -20,7 +21,7 @@ use crate::{
         },
         report::Report,
     },
-    pipeline::{self, Rewritten, ScannedRequest},
+    pipeline::{self, RequestContext, Rewritten, ScannedRequest},
     server::{
         admin::LearnedFinding,
         proxy::{Outbound, headers},
@@ -139,6 +140,7 @@ impl Exchange {
                 }
                 Step::Locate(paths) => Event::Located(rewritten.attachments_at(&paths)),
                 Step::Wait(limit) => {
+                    request.context.observer.enter(Stage::Probing);
                     let _ = timeout(limit, news).await;
                     Event::Waited
                 }
@@ -183,12 +185,16 @@ impl Exchange {
         request: &ScannedRequest<'_>,
         rewritten: &Rewritten<'_>,
     ) -> Reply {
+        let RequestContext { observer, credentials, .. } = &request.context;
+        observer.enter(Stage::Probing);
         let Some(sending) = probe_request(call.outbound, rewritten, probe).await else { return Reply::Unclear };
         let mut reply = match ask(&call.outbound.client, sending, ReadUntil::FirstOutput, PROBE_TIMEOUT).await {
             Ok((reply, _)) => reply,
             Err(AskError::NoResponse(error)) if !error.unsent => Reply::Refused(Refusal::hang_up()),
             Err(_) => Reply::Unclear,
         };
+        let payer = if reply == Reply::Answered { credentials.payer(Some(credentials)) } else { Payer::Nobody };
+        observer.count(CallKind::Probe, payer);
         if let Reply::Refused(refusal) = &mut reply {
             refusal.relate_to(&rewritten.sent, &request.model, None);
         }
@@ -201,7 +207,8 @@ impl Exchange {
         for lesson @ StoredLesson { model, finding, owner, evidence, .. } in &changes.learned {
             info!("learned of {model}: {finding}, for {owner} ({evidence}); `pixgate models forget` undoes it");
             let id = lesson_id(lesson).to_string();
-            let learned = LearnedFinding { id, known: finding.to_string(), evidence: evidence.clone() };
+            let learned =
+                LearnedFinding { id, known: finding.to_string(), owner: owner.to_string(), evidence: evidence.clone() };
             self.recording.update(|record| record.learned.push(learned));
         }
         for StoredLesson { model, finding, owner, .. } in &changes.disproved {
@@ -220,7 +227,10 @@ impl Exchange {
     pub(super) fn record_report(&self, rewritten: &Rewritten<'_>) -> Arc<Report> {
         let recovered = self.pending_fixes().map(Finding::cause).collect();
         let report = Arc::new(Report { recovered, ..rewritten.report.clone() });
-        self.recording.update(|record| record.report = Some(report.clone()));
+        self.recording.update(|record| {
+            record.report = Some(report.clone());
+            record.stage = Some(Stage::Sending);
+        });
         report
     }
 

@@ -9,9 +9,12 @@ use crate::{
     domain::{
         digest::Digest,
         json::Value,
-        recovery::{Reply, Sent},
+        recovery::{Break, Refusal, Reply, Sent},
     },
-    server::proxy::exchange::{Call, Exchange},
+    server::{
+        admin::Recording,
+        proxy::exchange::{Call, Exchange},
+    },
 };
 
 /// The lanes beyond this number are forgotten, least recently used first. Their messages are still rewritten.
@@ -27,6 +30,8 @@ pub struct Lane {
     sent: Option<Arc<Sent>>,
     /// The last `response.create`, until it has its outcome.
     response: Option<Exchange>,
+    /// The record of the last `response.create`, until its response has ended.
+    unended: Option<Recording>,
     /// A later message of another kind that has attachments. The response's outcome is its outcome too.
     addition: Option<Exchange>,
     /// The last message held only the end of the history, so an error's paths do not lead into the whole of it.
@@ -47,6 +52,7 @@ impl Lanes {
     pub fn abandon(&mut self) {
         for (_, lane) in &mut self.0 {
             lane.finish(Reply::Unclear);
+            lane.unended.take().into_iter().for_each(|recording| recording.break_off(Break::Connection));
         }
     }
 }
@@ -60,7 +66,7 @@ impl Lane {
         if creates_response {
             self.is_incremental = message.string("previous_response_id").is_some();
             self.sent.take_if(|_| !self.is_incremental);
-            (self.response, self.addition) = (None, None);
+            (self.response, self.unended, self.addition) = (None, None, None);
         }
         self.model.clone()
     }
@@ -72,6 +78,7 @@ impl Lane {
             (None, _) => {}
         }
         if creates_response {
+            self.unended = Some(exchange.recording.clone());
             self.response = Some(exchange);
             return;
         }
@@ -79,6 +86,13 @@ impl Lane {
         exchange.recording.finish(&Reply::Answered);
         if exchange.sent.is_some() {
             self.addition = Some(exchange);
+        }
+    }
+
+    /// Takes the last event of a response.
+    pub fn end(&mut self, event: Value<'_>) {
+        if let Some((recording, refusal)) = self.unended.take().zip(Refusal::in_event(event)) {
+            recording.break_off(Break::Error(refusal));
         }
     }
 

@@ -238,7 +238,7 @@ impl<'a> Relay<'a> {
                     if let Ok(json) = ScannedJson::scan(text.clone().into()) {
                         ends_a_response = LAST_EVENTS.contains(&&*json.root().text_of("type"));
                         lock(&self.recent_calls).observe(json.root());
-                        if self.should_client_resend(&json) {
+                        if self.should_client_resend(&json, ends_a_response) {
                             message = Message::text(send_history_again(json.root()));
                         }
                     }
@@ -263,10 +263,15 @@ impl<'a> Relay<'a> {
     }
 
     /// Records the outcome of a lane's last message, and returns whether recovery wants the client to try again.
-    fn should_client_resend(&self, event: &ScannedJson) -> bool {
+    fn should_client_resend(&self, event: &ScannedJson, ends_a_response: bool) -> bool {
         let mut lanes = lock(&self.lanes);
         let lane = lanes.get(Lanes::id_of(Some(event.root())));
-        lane.is_open() && Reply::of_event(event.text().clone()).is_some_and(|reply| lane.finish(reply))
+        let should_resend =
+            lane.is_open() && Reply::of_event(event.text().clone()).is_some_and(|reply| lane.finish(reply));
+        if ends_a_response {
+            lane.end(event.root());
+        }
+        should_resend
     }
 
     /// Completes when pixgate is stopping and no response is under way.
