@@ -1,10 +1,12 @@
 """Fixtures that start what a test needs, and stop it afterwards."""
 
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from loopback import raise_loopback
 from rig import PIXGATE, Pixgate, Provider
@@ -36,6 +38,7 @@ class Site:
 
 def pytest_sessionstart() -> None:
     raise_loopback()
+    expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -48,3 +51,22 @@ def site(tmp_path: Path) -> Iterator[Site]:
     site.provider.stop()
     for place in reversed(site.mounts):
         subprocess.run(["umount", "--lazy", place], check=True)
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    """Any script error or breach of the page's policy fails the test."""
+    page = browser.new_page()
+    page.set_default_timeout(60_000)
+    errors: list[str] = []
+    page.on("pageerror", lambda error: errors.append(error.message))
+    page.on("console", lambda line: errors.append(line.text) if "Failed to load resource" not in line.text else None)
+    yield page
+    page.close()
+    assert errors == []

@@ -1,15 +1,13 @@
-"""The inspector in headless Chromium. Any script error or breach of the page's policy fails a test."""
+"""The inspector in headless Chromium."""
 
 import json
-import shutil
 import socket
 import threading
-from collections.abc import Iterator
 from typing import Literal
 
 import pytest
 from PIL import Image, ImageDraw
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, expect
 
 from conftest import Site
 from rig import CHAT, Answer, Json, Provider, ask, data_url, raster, saying, svg
@@ -35,25 +33,19 @@ LOWEST_CONTRAST = """() => {
     }));
 }"""
 
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
-    page = browser.new_page()
-    page.set_default_timeout(60_000)
-    errors: list[str] = []
-    page.on("pageerror", lambda error: errors.append(error.message))
-    page.on("console", lambda line: errors.append(line.text) if "Failed to load resource" not in line.text else None)
-    yield page
-    page.close()
-    assert errors == []
+# The plain words in an element that are spread over two lines.
+BROKEN_WORDS = """(element) => {
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        for (const word of texts.currentNode.data.matchAll(/[a-z]+/gi)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+}"""
 
 
 def widths(images: Locator) -> list[int]:
@@ -129,7 +121,7 @@ def test_the_keyboard_reaches_everything_and_keeps_its_place(site: Site, page: P
     expect(page.locator("article")).to_have_count(20)
     for _ in range(42):
         page.keyboard.press("Tab")
-    expect(focused).to_have_text("Show earlier images (1)")
+    expect(focused).to_have_text("Show more (1)")
     page.keyboard.press("Enter")
     expect(focused).to_contain_text("32\u00d732")
 
@@ -168,6 +160,8 @@ def test_a_failure_shows_its_cause_the_upstream_and_the_providers_words(site: Si
     pixgate.send(CHAT, json.dumps(ask("sighted")).encode())
     expect(details).to_contain_text("502 failed")
     expect(details).to_contain_text("refused", ignore_case=True)
+    pixgate.send(CHAT, json.dumps(ask("sighted", svg(RED))).encode())
+    expect(details.locator("figcaption").last).to_contain_text("Prepared, not sent")
     page.locator("#requests a").last.click()
     expect(details).to_contain_text("401 refused")
     site.provider.start()
@@ -183,8 +177,15 @@ def test_a_healed_refusal_shows_each_step_and_its_lesson_can_be_forgotten(site: 
     expect(steps.last).to_contain_text("answered")
     assert steps.count() >= 4
     expect(page.locator("#models")).to_contain_text("text-only")
-    page.locator(".recovery").get_by_role("button", name="Forget").click()
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.locator("#models").evaluate(BROKEN_WORDS) == []
+    forget = page.locator("#models button")
+    lesson = f"{pixgate.url}/_pixgate/models/{forget.get_attribute('data-lesson')}"
+    forget.click()
     expect(page.locator("#learned")).to_be_hidden()
+    expect(page.locator(".recovery button")).to_be_disabled()
+    assert page.request.delete(lesson).status == 404
     assert json.loads(pixgate.send("/_pixgate/models")[1]) == []
 
 
@@ -202,7 +203,7 @@ def test_text_that_became_too_small_names_the_settings_that_help(site: Site, pag
     pixgate = site.start(vision={"max_edge_pixels": 400, "tile_dense": False})
     pixgate.forward(ask("sighted", raster(screenshot)))
     page.goto(f"{pixgate.url}/_pixgate/")
-    expect(page.locator("article")).to_contain_text("too small to read. Raise vision.max_tiles")
+    expect(page.locator("article")).to_contain_text("too small to read. To send more, raise vision.max_edge_pixels.")
 
 
 def test_tiles_are_numbered_and_a_document_shows_its_text(site: Site, page: Page) -> None:
@@ -299,3 +300,17 @@ def test_a_page_of_another_origin_cannot_show_the_images(site: Site, browser: Br
     with page.expect_event("requestfailed") as failed:
         assert page.evaluate(load, pixgate.url + image) == "refused"
     assert "NotSameOrigin" in str(failed.value.failure)
+
+
+def test_a_changed_token_is_no_outage_and_ends_the_polling(site: Site, page: Page) -> None:
+    pixgate = site.start(access={"token": "made-up"})
+    page.clock.install()
+    page.goto(f"{pixgate.url}/_pixgate/key/made-up/_pixgate/")
+    expect(page.get_by_role("status")).to_have_text("Live")
+    pixgate.stop()
+    pixgate.environment["PIXGATE_ACCESS_TOKEN"] = "another"
+    pixgate.start()
+    expect(page.get_by_role("status")).to_contain_text("access token has changed")
+    page.evaluate("() => { window.fetches = 0; window.fetch = () => window.fetches++; }")
+    page.clock.run_for(30_000)
+    assert page.evaluate("window.fetches") == 0
