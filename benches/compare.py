@@ -26,45 +26,58 @@ from stand import Connection, Server
 BUDGET = 262_144
 EDGE = 1568
 OPEN_STREAMS = 1000
+CODE = '    println!("{name}\\n");\n' * 64
 
 
 def main() -> None:
-    parts = {"latency": latency, "cold": cold, "throughput": throughput, "streams": streams, "savings": savings}
+    parts = {part.__name__: part for part in (latency, tls, cold, throughput, streams, savings)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(parts)}")
-    parser.add_argument("--litellm", metavar="PROGRAM", help="also measure the latency of this LiteLLM proxy")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, 8192))
     with stand.provider() as provider:
         for name in options.parts or parts:
-            parts[name](provider, options)
+            parts[name](provider)
             print()
 
 
-def latency(provider: Server, options: argparse.Namespace) -> None:
-    code = '    println!("{name}\\n");\n' * 64
+def latency(provider: Server) -> None:
     # A few bytes behind its end make each copy of an image a file of its own.
     files = [base64.b64decode(screenshot(seed % 20).partition(",")[2]) + b"%d" % seed for seed in range(200)]
     shots = [image_part(f"data:image/png;base64,{base64.b64encode(file).decode()}") for file in files]
     loads = [
         ("Small text", body([words("Hello")]), 3000),
-        ("Long text", body([words(code)] * 105), 1000),
+        ("Long text", body([words(CODE)] * 105), 1000),
         ("20 known screenshots", body(shots[:20]), 60),
         ("200 known screenshots", body(shots), 9),
     ]
-    with stand.nginx(provider) as nginx, stand.pixgate(provider) as pixgate, contextlib.ExitStack() as more:
-        servers = [provider, nginx, pixgate]
-        servers += [more.enter_context(stand.litellm(provider, options.litellm))] if options.litellm else []
+    with stand.nginx(provider) as nginx, stand.pixgate(provider) as pixgate:
         idle = pixgate.megabytes("VmRSS")
-        table("Request", "Body", *(server.name for server in servers), "pixgate / nginx")
-        for name, content, rounds in loads:
-            message = stand.post(content)
-            times = medians([functools.partial(Connection(server).exchange, message) for server in servers], rounds)
-            row(name, size(len(content)), *map(milliseconds, times), f"{times[2] / times[1]:.2f}")
+        time_requests([provider, nginx, pixgate], loads)
         print(f"\npixgate's memory: {idle:.0f} MB idle, {pixgate.megabytes('VmHWM'):.0f} MB at its peak")
 
 
-def cold(provider: Server, _: argparse.Namespace) -> None:
+def tls(_provider: Server) -> None:
+    """The client speaks plain HTTP to both proxies, and they speak TLS 1.3 to the provider."""
+    shots = [image_part(screenshot(seed)) for seed in range(20)]
+    loads = [
+        ("Small text, TLS upstream", body([words("Hello")]), 3000),
+        ("Long text, TLS upstream", body([words(CODE)] * 105), 1000),
+        ("20 known screenshots, TLS upstream", body(shots), 60),
+    ]
+    with stand.tls_provider() as provider, stand.nginx(provider) as nginx, stand.pixgate(provider) as pixgate:
+        time_requests([provider, nginx, pixgate], loads)
+
+
+def time_requests(servers: Sequence[Server], loads: Sequence[tuple[str, bytes, int]]) -> None:
+    table("Request", "Body", *(server.name for server in servers), "pixgate / nginx")
+    for name, content, rounds in loads:
+        message = stand.post(content)
+        times = medians([functools.partial(Connection(server).exchange, message) for server in servers], rounds)
+        row(name, size(len(content)), *map(milliseconds, times), f"{times[2] / times[1]:.2f}")
+
+
+def cold(provider: Server) -> None:
     pyvips.cache_set_max(0)
     scene = photo()
     kinds = {
@@ -89,7 +102,7 @@ def shrink(url: str) -> float:
     return time.perf_counter() - began
 
 
-def throughput(_provider: Server, _: argparse.Namespace) -> None:
+def throughput(_provider: Server) -> None:
     table("64 connections, small text", "Requests a second", "99th percentile")
     with stand.nginx(None) as provider, tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "post.lua")
@@ -106,7 +119,7 @@ def throughput(_provider: Server, _: argparse.Namespace) -> None:
             row(server.name, f"{int(rate):,}", re.sub(r"(?=[a-z])", " ", slow, count=1))
 
 
-def streams(provider: Server, _: argparse.Namespace) -> None:
+def streams(provider: Server) -> None:
     content = body([words("Hello"), image_part(screenshot(0))])
     table("Streams", "Delay of an event, median", "99th percentile", f"Memory with {OPEN_STREAMS:,} open")
     with stand.nginx(provider) as nginx, stand.pixgate(provider) as pixgate:
@@ -134,7 +147,7 @@ def event_delays(server: Server, content: bytes, count: int) -> Iterator[float]:
             yield (time.monotonic_ns() - sent) / 1e9
 
 
-def savings(_provider: Server, _: argparse.Namespace) -> None:
+def savings(_provider: Server) -> None:
     shots = [image_part(screenshot(seed)) for seed in range(50)]
     table("50 turns, a new screenshot on each", "Bytes sent in all", "Image tokens in all, estimated")
     with tempfile.TemporaryDirectory() as home:

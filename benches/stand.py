@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import re
 import socket
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -32,7 +33,8 @@ server {{
     proxy_http_version 1.1;
     proxy_set_header Connection "";
     proxy_buffering off;
-    location / {{ proxy_pass http://provider; }}
+    proxy_ssl_protocols TLSv1.3;
+    location / {{ proxy_pass {scheme}://provider; }}
 }}"""
 NGINX_PROVIDER = "server {{ listen 127.0.0.1:{port}; location / {{ return 200 '{{}}'; }} }}"
 NGINX_FRAME = """daemon off; master_process off; worker_rlimit_nofile 8192; pid nginx.pid; error_log stderr;
@@ -45,6 +47,12 @@ class Server:
     name: str
     port: int
     pid: int
+    # A server that speaks TLS has one.
+    certificate: Path | None = None
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.certificate else "http"
 
     def megabytes(self, field: str) -> float:
         """`field` is VmRSS for the present, or VmHWM for the peak."""
@@ -58,6 +66,9 @@ class Connection:
     def __init__(self, server: Server) -> None:
         self.socket = socket.create_connection(("127.0.0.1", server.port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if server.certificate:
+            context = ssl.create_default_context(cafile=server.certificate)
+            self.socket = context.wrap_socket(self.socket, server_hostname="127.0.0.1")
         self.reader = self.socket.makefile("rb")
 
     def send(self, message: bytes) -> dict[str, str]:
@@ -92,17 +103,31 @@ def read_head(reader: BufferedReader) -> tuple[str, dict[str, str]]:
 
 
 @contextlib.contextmanager
-def provider() -> Iterator[Server]:
+def provider(certificate: Path | None = None) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        process = multiprocessing.Process(target=accept, args=(listener,), daemon=True)
+        process = multiprocessing.Process(target=accept, args=(listener, certificate), daemon=True)
         process.start()
         try:
-            yield Server("direct", listener.getsockname()[1], process.pid or 0)
+            yield Server("direct", listener.getsockname()[1], process.pid or 0, certificate)
         finally:
             process.kill()
 
 
-def accept(listener: socket.socket) -> None:
+@contextlib.contextmanager
+def tls_provider() -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        request = "openssl req -x509 -nodes -subj /CN=provider -keyout key.pem -out certificate.pem"
+        extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        subprocess.run(f"{request} {extensions}".split(), cwd=folder, capture_output=True, check=True)
+        with provider(Path(folder, "certificate.pem")) as server:
+            yield server
+
+
+def accept(listener: socket.socket, certificate: Path | None) -> None:
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, certificate.with_name("key.pem"))
+        listener = context.wrap_socket(listener, server_side=True)
     while True:
         threading.Thread(target=converse, args=(listener.accept()[0],), daemon=True).start()
 
@@ -132,29 +157,27 @@ def converse(connection: socket.socket) -> None:
 def pixgate(upstream: Server) -> contextlib.AbstractContextManager[Server]:
     port = free_port()
     models = {MODEL: {"supports_vision": True}}
-    config = {"listen": f"127.0.0.1:{port}", "upstream": f"http://127.0.0.1:{upstream.port}", "models": models}
+    url = f"{upstream.scheme}://127.0.0.1:{upstream.port}"
+    trust = {"ca_file": str(upstream.certificate)} if upstream.certificate else {}
+    config = {"listen": f"127.0.0.1:{port}", "upstream": url, "models": models, **trust}
     return running("pixgate", port, [binary(), "--config", "config"], json.dumps(config))
 
 
 def nginx(upstream: Server | None) -> contextlib.AbstractContextManager[Server]:
     """A proxy, or without an upstream a provider that is fast enough to measure throughput against."""
     port = free_port()
-    site = NGINX_PROXY.format(port=port, provider=upstream.port) if upstream else NGINX_PROVIDER.format(port=port)
+    if upstream:
+        site = NGINX_PROXY.format(port=port, provider=upstream.port, scheme=upstream.scheme)
+    else:
+        site = NGINX_PROVIDER.format(port=port)
     return running("nginx", port, ["nginx", "-p", ".", "-c", "config"], NGINX_FRAME.format(site))
-
-
-def litellm(upstream: Server, program: str) -> contextlib.AbstractContextManager[Server]:
-    port = free_port()
-    target = {"model": f"openai/{MODEL}", "api_base": f"http://127.0.0.1:{upstream.port}/v1", "api_key": "sk-1"}
-    config = json.dumps({"model_list": [{"model_name": MODEL, "litellm_params": target}]})
-    return running("LiteLLM", port, [program, "--config", "config", "--host", "127.0.0.1", "--port", str(port)], config)
 
 
 @contextlib.contextmanager
 def running(name: str, port: int, command: Sequence[str], config: str) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as home, Path(home, "log").open("wb") as log:
         Path(home, "config").write_text(config)
-        environment = {"HOME": home, "PATH": os.environ["PATH"], "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        environment = {"HOME": home, "PATH": os.environ["PATH"]}
         process = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 120

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds pixgate once for this platform, and packs that binary as an archive, a wheel and two npm packages.
+"""Packs one binary of pixgate for this platform as an archive, a wheel and two npm packages.
 
 Needs Rust, npm, Python 3.11 and the packages in deploy/requirements.txt.
 """
@@ -7,11 +7,11 @@ Needs Rust, npm, Python 3.11 and the packages in deploy/requirements.txt.
 import argparse
 import json
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,19 @@ from typing import Any
 DEPLOY = Path(__file__).resolve().parent
 REPOSITORY = DEPLOY.parent
 
-# These are the names that Node.js has for them, as PLATFORM-ARCHITECTURE.
-PLATFORMS = ["darwin-arm64", "darwin-x64", "linux-arm64", "linux-x64", "win32-x64"]
+# The names are those of Node.js, as PLATFORM-ARCHITECTURE. Each has its tag for a wheel.
+PLATFORMS = {
+    "darwin-arm64": "macosx_11_0_arm64",
+    "darwin-x64": "macosx_10_12_x86_64",
+    "linux-arm64": "manylinux_2_{glibc}_aarch64",
+    "linux-x64": "manylinux_2_{glibc}_x86_64",
+    "win32-x64": "win_amd64",
+}
+PROGRAM = "pixgate.exe" if sys.platform == "win32" else "pixgate"
 ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64"}
+
+# Rust supports no glibc before 2.17.
+OLDEST_GLIBC = 17
 
 Json = dict[str, Any]
 
@@ -29,7 +39,7 @@ Json = dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=REPOSITORY / "target/packages", help="default: target/packages")
-    parser.add_argument("--debug", action="store_true", help="pack a debug build for this machine's libc, for tests")
+    parser.add_argument("--binary", type=Path, help="pack this binary, in place of a new release build")
     options = parser.parse_args()
     target = f"{sys.platform}-{ARCHITECTURES.get(platform.machine().lower())}"
     if target not in PLATFORMS:
@@ -39,13 +49,14 @@ def main() -> None:
 
     metadata = json.loads(run(["cargo", "metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]))
     crate = next(package for package in metadata["packages"] if package["name"] == "pixgate")
-    with tempfile.TemporaryDirectory() as scratch:
-        shared_files = collect_shared_files(Path(scratch, "shared_files"), metadata["packages"])
-        wheel = build_wheel(shutil.copytree(shared_files, Path(scratch, "wheel")), options.debug)
-        shutil.copy(wheel, out)
+    built = options.binary.resolve() if options.binary else build(Path(metadata["target_directory"]))
+    if (version := run([str(built), "--version"]).decode().strip()) != f"pixgate {crate['version']}":
+        sys.exit(f"{built} is {version}, but this checkout is pixgate {crate['version']}")
 
-        folder = shutil.copytree(shared_files, Path(scratch, f"pixgate-{crate['version']}-{target}"))
-        binary = extract_binary(wheel, folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = collect_shared_files(Path(scratch, f"pixgate-{crate['version']}-{target}"), metadata["packages"])
+        binary = Path(shutil.copy(built, folder / PROGRAM))
+        pack_wheel(folder, Path(scratch, "wheel"), crate, wheel_tag(binary, target), out)
         kind = "zip" if sys.platform == "win32" else "gztar"
         shutil.make_archive(str(out / folder.name), kind, scratch, folder.name)
 
@@ -59,6 +70,16 @@ def main() -> None:
         launcher = {"bin": {"pixgate": "pixgate.js"}, "engines": {"node": ">=18"}, "optionalDependencies": binaries}
         pack_for_npm(folder, "pixgate", crate, launcher, out)
     print(*sorted(out.iterdir()), sep="\n")
+
+
+def build(target_directory: Path) -> Path:
+    if sys.platform != "linux":
+        run(["cargo", "build", "--locked", "--release"])
+        return target_directory / "release" / PROGRAM
+    # zig links against an older glibc than this machine has.
+    triple = f"{platform.machine()}-unknown-linux-gnu"
+    run(["cargo-zigbuild", "zigbuild", "--locked", "--release", f"--target={triple}.2.{OLDEST_GLIBC}"])
+    return target_directory / triple / "release" / PROGRAM
 
 
 def collect_shared_files(folder: Path, packages: Sequence[Json]) -> Path:
@@ -77,30 +98,33 @@ def collect_shared_files(folder: Path, packages: Sequence[Json]) -> Path:
     return folder
 
 
-def build_wheel(folder: Path, is_debug: bool) -> Path:
-    shutil.copy(DEPLOY / "python/pyproject.toml", folder)
-    settings = f"manifest-path = {json.dumps(str(REPOSITORY / 'Cargo.toml'))}\n"
-    with (folder / "pyproject.toml").open("a") as project:
-        project.write(settings)
-    if is_debug:
-        flags = ["--profile=dev", "--compatibility=linux"]
-    elif sys.platform == "linux":
-        # zig links against glibc 2.17, the oldest that Rust supports. maturin fails if a newer symbol gets in.
-        flags = ["--release", "--zig", "--compatibility=manylinux2014"]
-    else:
-        flags = ["--release"]
-    run(["maturin", "build", "--locked", "--out=dist", *flags], folder)
-    [wheel] = (folder / "dist").glob("*.whl")
-    return wheel
+def pack_wheel(files: Path, folder: Path, crate: Json, tag: str, out: Path) -> None:
+    """The wheel holds no Python. An installer puts what is under `scripts` on PATH."""
+    name = f"pixgate-{crate['version']}"
+    scripts, about = folder / f"{name}.data/scripts", folder / f"{name}.dist-info"
+    scripts.mkdir(parents=True)
+    (about / "licenses").mkdir(parents=True)
+    shutil.copy(files / PROGRAM, scripts)
+    licences = [Path(shutil.copy(file, about / "licenses")).name for file in sorted(files.glob("LICENSE*"))]
+    fields = [
+        "Metadata-Version: 2.4",
+        "Name: pixgate",
+        f"Version: {crate['version']}",
+        f"Summary: {crate['description']}",
+        f"Keywords: {','.join(crate['keywords'])}",
+        f"License-Expression: {crate['license']}",
+        *(f"License-File: {licence}" for licence in licences),
+        "Description-Content-Type: text/markdown",
+    ]
+    (about / "METADATA").write_bytes("\n".join([*fields, "", ""]).encode() + (files / "README.md").read_bytes())
+    (about / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: pixgate\nRoot-Is-Purelib: false\nTag: {tag}\n")
+    run([sys.executable, "-m", "wheel", "pack", f"--dest-dir={out}", str(folder)])
 
 
-def extract_binary(wheel: Path, folder: Path) -> Path:
-    with zipfile.ZipFile(wheel) as archive:
-        [script] = (name for name in archive.namelist() if ".data/scripts/" in name)
-        binary = folder / Path(script).name
-        binary.write_bytes(archive.read(script))
-    binary.chmod(0o755)
-    return binary
+def wheel_tag(binary: Path, target: str) -> str:
+    """On Linux the tag names the newest glibc whose symbols the binary needs."""
+    needed = map(int, re.findall(rb"\0GLIBC_2\.(\d+)", binary.read_bytes()))
+    return "py3-none-" + PLATFORMS[target].format(glibc=max([OLDEST_GLIBC, *needed]))
 
 
 def pack_for_npm(folder: Path, name: str, crate: Json, fields: Json, out: Path) -> None:

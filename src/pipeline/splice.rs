@@ -4,7 +4,7 @@
 use super::{ScannedRequest, item::Item, select::ModelSupport};
 use crate::{
     domain::{
-        dialect::{Writer, drop_bound_thinking},
+        dialect::Writer,
         json::{Chunks, Patch, ScannedJson, Value},
         report::Verdict,
     },
@@ -25,7 +25,7 @@ pub(super) fn splice(
     }
     let mut patch = writer.finish();
     if support.lesson.drop_bound_thinking {
-        drop_bound_thinking(dialect, root, &mut patch);
+        (dialect.quirks().drop_bound_thinking)(root, &mut patch);
     }
     let mut body = (!patch.is_empty()).then(|| patch.apply(request.json.text()));
 

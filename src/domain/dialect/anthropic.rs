@@ -10,6 +10,7 @@ use super::{
     own_request::{TOOL, role_name, tool_parameters},
     position::{Destination, Element, InsertionPoint, Position},
     slot::{MessageContext, Role},
+    thinking,
 };
 use crate::domain::{
     attachment::{AttachmentKind, Base64File},
@@ -56,6 +57,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         batch: |root| root.get("requests").filter(|_| root.get("messages").is_none()),
         link_part: Some(|url| json!({"type": "image", "source": {"type": "url", "url": url}})),
         opens_stream: |event| matches!(&*event.text_of("type"), "message_start" | "ping"),
+        drop_bound_thinking: thinking::drop_in_messages,
         ..Quirks::NONE
     },
 };

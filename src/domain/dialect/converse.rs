@@ -11,6 +11,7 @@ use super::{
     own_request::{TOOL, role_name, tool_parameters},
     position::{Destination, Element, InsertionPoint, Position},
     slot::{MessageContext, Role},
+    thinking,
 };
 use crate::domain::{
     attachment::{AttachmentKind, Base64File},
@@ -52,6 +53,7 @@ pub(super) static SPEC: DialectSpec = DialectSpec {
         legal_name: Some(legal_name),
         // Bedrock refuses a request in which two documents have the same name, as they do when a file is read twice.
         demands_unique_names: true,
+        drop_bound_thinking: |root, patch| thinking::drop_in_member(root, "additionalModelRequestFields", patch),
         ..Quirks::NONE
     },
 };

@@ -28,7 +28,7 @@ mod thinking;
 mod write;
 mod write_files;
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use bytes::Bytes;
 pub use calls::{CallLog, RecentCalls, ToolCall};
@@ -46,7 +46,7 @@ use serde_json::Value as Json;
 pub use slot::{Role, Slot, Words};
 use terms::RemovedFields;
 pub use terms::{Purpose, Terms};
-pub use thinking::{DROP_BLOCK_BETA, drop_bound_thinking};
+pub use thinking::DROP_BLOCK_BETA;
 pub use write::{DetailEdit, Edit, Writer};
 pub use write_files::{FileEdit, Piece};
 
@@ -263,6 +263,20 @@ impl Dialect {
     pub fn text_part(self, text: &str, members: Chunks) -> Chunks {
         text_part(self.spec().text_part, text, members)
     }
+}
+
+/// Every header that may hold a client's key: the dialects' own, and Azure's.
+pub fn key_headers() -> impl Iterator<Item = &'static str> {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let mut names = Vec::new();
+        for name in Dialect::ALL.map(|dialect| dialect.spec().key_header.0).into_iter().chain(["api-key"]) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    });
+    NAMES.iter().copied()
 }
 
 fn base64_part((before, after): (String, &'static str), base64: &Bytes, members: Chunks) -> Chunks {

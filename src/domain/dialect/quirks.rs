@@ -39,6 +39,8 @@ pub struct Quirks {
     pub(super) batch: fn(root: Value<'_>) -> Option<Value<'_>>,
     /// Replaces each content that is a list of nothing but text parts with one string, for servers that refuse any list.
     pub join_text_parts: Option<fn(root: Value<'_>) -> Patch>,
+    /// Asks the provider to drop a thinking block that is bound to other content.
+    pub drop_bound_thinking: fn(root: Value<'_>, &mut Patch),
     /// Whether its requests can also come as messages on a WebSocket.
     pub has_websocket: bool,
     /// Whether a tool's result has its text apart from its list of files.
@@ -79,6 +81,7 @@ impl Quirks {
         demands_unique_names: false,
         batch: |_| None,
         join_text_parts: None,
+        drop_bound_thinking: |_, _| {},
         has_websocket: false,
         lists_only_files_in_results: false,
         opens_stream: |_| false,

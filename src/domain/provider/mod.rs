@@ -101,10 +101,7 @@ impl Upstream {
     pub fn profile_in(&self, dialect: Dialect, learned: &LimitOverrides) -> Profile {
         let mut profile = Profile::generic();
         profile.bounds.ignores_exif_and_alpha = self.provider.local;
-        match &self.provider.claude_limits {
-            Some(limits) if dialect == Dialect::Anthropic => profile.set(limits),
-            _ => profile.set(&self.provider.limits),
-        }
+        profile.set(self.provider.limits_in.get(&dialect).unwrap_or(&self.provider.limits));
         profile.tighten(learned);
         profile.set(&self.limits);
         profile

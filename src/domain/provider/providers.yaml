@@ -24,7 +24,7 @@
 # files     what it does with documents, sound and video; the first entry for the dialect applies, and file_rules.rs
 #           explains the keys (default: unknown, so files are left alone until one is refused)
 # aliases   pairs of a glob on a requested model, and the model that answers in its place; the first match applies
-# claude_limits  these replace `limits` in Anthropic's dialect, on a host that serves Claude beside other models
+# limits_in these replace `limits` in one dialect, as on a host that serves Claude beside other models
 # lists_at_root  it lists its models only outside /anthropic, and there only for a bearer key
 
 - name: generic
@@ -84,7 +84,8 @@
     max_pixels: 30000000
     max_images: 50
     user_images_only: [chat]
-  claude_limits: {max_image_bytes: 10485760, max_edge: 3000, max_images: 600, max_request_bytes: 128000000}
+  limits_in:
+    anthropic: {max_image_bytes: 10485760, max_edge: 3000, max_images: 600, max_request_bytes: 128000000}
   files:
     - {dialects: [anthropic], documents: [pdf], refuses_locked: true, max_total_pages: 600, pages_count_as_images: true}
     - dialects: [chat]
@@ -168,12 +169,13 @@
   speaks: gemini
   catalogue: google-vertex
   limits: {formats: [png, jpeg, webp], max_image_bytes: 7000000, max_images: 3600, max_request_bytes: 100000000}
-  claude_limits:
-    formats: [png, jpeg, webp]
-    max_image_bytes: 10485760
-    max_edge: 3000
-    max_images: 600
-    max_request_bytes: 30000000
+  limits_in:
+    anthropic:
+      formats: [png, jpeg, webp]
+      max_image_bytes: 10485760
+      max_edge: 3000
+      max_images: 600
+      max_request_bytes: 30000000
   files:
     - {dialects: [anthropic], documents: [pdf], refuses_locked: true, max_total_pages: 600}
     # Its imitation of Chat has no part for video.

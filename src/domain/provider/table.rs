@@ -38,7 +38,7 @@ pub struct Provider {
     catalogue: Option<String>,
     pub local: bool,
     pub limits: LimitOverrides,
-    pub claude_limits: Option<LimitOverrides>,
+    pub(super) limits_in: BTreeMap<Dialect, LimitOverrides>,
     aliases: Vec<(String, String)>,
     pub lists_at_root: bool,
     files: Vec<FileRules>,

@@ -4,11 +4,12 @@ use http::{HeaderMap, HeaderValue};
 
 use super::{chatgpt, error::ProxyError};
 use crate::{
-    domain::provider::{Provider, Upstream},
+    domain::{
+        dialect::key_headers,
+        provider::{Provider, Upstream},
+    },
     services::http::query_key,
 };
-
-const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 /// These headers name an account at OpenAI, so they leave with its credential.
 const OPENAI_ACCOUNT_HEADERS: [&str; 3] = [chatgpt::ACCOUNT, "openai-organization", "openai-project"];
@@ -77,7 +78,7 @@ impl KeyRule {
 
 impl Key {
     pub fn all(headers: &HeaderMap, query: Option<&str>) -> Vec<Self> {
-        let in_headers = KEY_HEADERS.into_iter().flat_map(|name| {
+        let in_headers = key_headers().flat_map(|name| {
             headers.get_all(name).into_iter().map(move |value| {
                 let value = String::from_utf8_lossy(value.as_bytes());
                 let without_scheme = value.split_once(' ').map_or(value.trim_start_matches("Bearer"), |(_, key)| key);

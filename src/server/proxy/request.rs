@@ -98,15 +98,10 @@ impl Proxy {
         body: Incoming,
         recording: &Recording,
     ) -> Result<Response<Body>, ProxyError> {
-        let mut received = self.body_reader.read(body, flags.awaits_continue).await?;
+        let received = self.body_reader.read(body, flags.awaits_continue).await?;
         let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
-        let body = match received.text_only.take() {
-            Some(text_only) => RequestBody::Text(text_only, received.bytes.clone()),
-            None => {
-                let parsed = unless_it_panics(&self.services.panics, Box::pin(self.parse(&outbound, &received))).await;
-                parsed.unwrap_or(Ok(RequestBody::Unreadable))?
-            }
-        };
+        let parsed = unless_it_panics(&self.services.panics, self.parse(&outbound, &received)).await;
+        let body = parsed.unwrap_or(Ok(RequestBody::Unreadable))?;
         let allowance = self.body_reader.allowance(&received);
         let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default(), allowance };
         let (response, reply) =

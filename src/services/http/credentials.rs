@@ -5,10 +5,11 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue, Uri, request::Parts};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::domain::{activity::Payer, dialect::Dialect, provider::Upstream};
-
-/// These headers hold a client's key.
-const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+use crate::domain::{
+    activity::Payer,
+    dialect::{Dialect, key_headers},
+    provider::Upstream,
+};
 
 /// A shorter key is a placeholder, such as `ollama`.
 pub const MIN_KEY_BYTES: usize = 8;
@@ -31,6 +32,9 @@ const REQUEST_HEADERS: [&str; 9] = [
     "x-openai-internal-codex-responses-lite",
 ];
 
+/// Gemini's key goes into a header instead, and `alt` chooses the form of the answer. Any other parameter may hold a term.
+const REQUEST_PARAMETERS: [&str; 2] = ["key=", "alt="];
+
 const DEPLOYMENT_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// An upstream with the credentials that are meant for it, and for no other.
@@ -43,6 +47,8 @@ pub struct Credentials {
     /// The part of the client's path before `/v1/`. For example, DeepSeek serves Anthropic's dialect under
     /// `/anthropic`.
     pub prefix: String,
+    /// The client's query with its `?`, or else nothing.
+    query: String,
     /// The client's own URL, if it has Azure's form.
     azure_url: Option<AzureUrl>,
     /// In a dry run, pixgate makes no requests of its own to this upstream.
@@ -55,8 +61,6 @@ struct AzureUrl {
     /// The URL up to the deployment or the route, such as `https://NAME.openai.azure.com/openai`.
     root: String,
     has_deployment: bool,
-    /// The query with its `?`, or else nothing.
-    query: String,
 }
 
 impl Credentials {
@@ -71,8 +75,11 @@ impl Credentials {
             headers.entry("x-goog-api-key").or_insert(key);
         }
         let prefix = head.uri.path().rsplit_once("/v1/").unwrap_or_default().0.to_owned();
+        let is_term = |pair: &&str| !REQUEST_PARAMETERS.iter().any(|start| pair.starts_with(start));
+        let terms: Vec<_> = head.uri.query().into_iter().flat_map(|query| query.split('&')).filter(is_term).collect();
+        let query = if terms.is_empty() { String::new() } else { format!("?{}", terms.join("&")) };
         let azure_url = AzureUrl::of(&head.uri, dialect);
-        Self { upstream, dialect, headers, prefix, azure_url, dry_run: false }
+        Self { upstream, dialect, headers, prefix, query, azure_url, dry_run: false }
     }
 
     /// Puts `key` in the header that `dialect` expects. A key that is not a valid header value is left out.
@@ -87,11 +94,19 @@ impl Credentials {
         for (name, value) in dialect.quirks().required_headers {
             headers.insert(*name, HeaderValue::from_static(value));
         }
-        Self { upstream, dialect, headers, prefix: String::new(), azure_url: None, dry_run: false }
+        Self {
+            upstream,
+            dialect,
+            headers,
+            prefix: String::new(),
+            query: String::new(),
+            azure_url: None,
+            dry_run: false,
+        }
     }
 
     pub fn for_dry_run(upstream: Arc<Upstream>, dialect: Dialect) -> Self {
-        Self { upstream, dialect, headers: HeaderMap::new(), prefix: String::new(), azure_url: None, dry_run: true }
+        Self { headers: HeaderMap::new(), dry_run: true, ..Self::with_key(upstream, dialect, None) }
     }
 
     /// Takes the key of `other`, which is for the same host, and keeps every header that does not depend on the key.
@@ -99,14 +114,14 @@ impl Credentials {
         if self.bare_keys().eq(other.bare_keys()) {
             return;
         }
-        for name in KEY_HEADERS.into_iter().chain(ACCOUNT_HEADERS) {
+        for name in key_headers().chain(ACCOUNT_HEADERS) {
             self.headers.remove(name);
         }
         self.headers.extend(other.headers.clone());
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        KEY_HEADERS.iter().filter_map(|name| Some(self.headers.get(*name)?.as_bytes()))
+        key_headers().filter_map(|name| Some(self.headers.get(name)?.as_bytes()))
     }
 
     /// Who pays for a call with these credentials that is made for a request of `client`.
@@ -131,8 +146,9 @@ impl Credentials {
 
     /// Returns the URL at which `model` serves `path`.
     pub fn route_uri(&self, model: &str, path: &str) -> Option<Uri> {
-        let Some(AzureUrl { root, has_deployment, query }) = &self.azure_url else {
-            return self.uri(&format!("{}{path}", self.prefix));
+        let Self { prefix, query, .. } = self;
+        let Some(AzureUrl { root, has_deployment }) = &self.azure_url else {
+            return self.uri(&format!("{prefix}{path}{query}"));
         };
         let mut url = root.clone();
         if *has_deployment {
@@ -155,11 +171,11 @@ impl Credentials {
 
     /// Returns the upstream's URL for `target`, which is a path and an optional query as an SDK would write them.
     pub fn uri(&self, target: &str) -> Option<Uri> {
-        if let Some(AzureUrl { root, query, .. }) = &self.azure_url
+        if let Some(AzureUrl { root, .. }) = &self.azure_url
             && self.upstream.provider.name == "azure"
             && target == "/v1/models"
         {
-            return format!("{root}/models{query}").parse().ok();
+            return format!("{root}/models{}", self.query).parse().ok();
         }
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
         self.upstream.join(path, query, Some(self.dialect)).ok()
@@ -170,12 +186,12 @@ impl AzureUrl {
     fn of(uri: &Uri, dialect: Dialect) -> Option<Self> {
         let (base, _) = uri.path().rsplit_once(dialect.quirks().azure_route?)?;
         let before_deployment = base.rsplit_once("/deployments/").map(|(root, _)| root);
-        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let query = uri.query().unwrap_or_default();
         if before_deployment.is_none() && !query.contains("api-version=") && !base.ends_with("/openai/v1") {
             return None;
         }
         let root = format!("{}://{}{}", uri.scheme()?, uri.authority()?, before_deployment.unwrap_or(base));
-        Some(Self { root, has_deployment: before_deployment.is_some(), query })
+        Some(Self { root, has_deployment: before_deployment.is_some() })
     }
 }
 

@@ -24,13 +24,16 @@ async fn a_description_on_the_clients_upstream_has_its_terms_and_none_of_its_con
         let provider = Provider::describer().await;
         let vision = json!({"model": "eye", "base_url": own_key.map(|_| &provider.url), "api_key": own_key});
         let pixgate = Pixgate::start(&provider, json!({"auxiliary": {"vision": vision}})).await;
-        post_with(&pixgate, &with_fields(ask(Chat, "blind", [png(1)]), &fields), &headers).await;
+        let (path, body) = with_fields(ask(Chat, "blind", [png(1)]), &fields);
+        post_with(&pixgate, &(format!("{path}?alt=sse&region=eu"), body), &headers).await;
 
         let call = provider.seen().into_iter().find(|seen| seen.json()["model"] == "eye").unwrap();
         let body = call.json();
         let names: Vec<_> = body.as_object().unwrap().keys().collect();
         assert_eq!(names, ["max_tokens", "messages", "model", "new_term", "provider"]);
         assert_eq!(body["provider"], fields["provider"]);
+        // A describer with a URL of its own is called at that URL.
+        assert_eq!(call.path.split_once('?').map(|(_, query)| query), own_key.is_none().then_some("region=eu"));
         assert_eq!(headers.map(|(name, _)| call.header(name)), [Some("eu"), None, Some(key), project]);
     }
 }
