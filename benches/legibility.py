@@ -18,8 +18,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pages
 from PIL import Image, ImageChops, ImageFilter, ImageOps, ImageStat
+
+import pages
 
 CACHE = Path(tempfile.gettempdir(), "pixgate-legibility")
 # A word counts as being in a picture if Tesseract is this sure of it in any version of the picture.

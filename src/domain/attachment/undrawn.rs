@@ -10,6 +10,8 @@ pub struct Undrawn {
     pub animation: bool,
     /// Some HTML in the drawing is left out or drawn in the wrong place.
     pub html: bool,
+    /// Some rules of its style sheet were not applied.
+    pub styles: bool,
     /// Some HTML text was placed outside the image.
     pub overflow: bool,
     /// No font has some of the characters.

@@ -71,7 +71,7 @@ pub struct Picture {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ImageReason {
     Scan = 1,
-    /// The page has a photograph, a chart or a drawing.
+    /// The page has a photograph, a chart, a drawing or a fraction.
     Figure = 2,
     RuledTable = 3,
     /// The page has text that cannot be extracted.
@@ -86,7 +86,6 @@ pub enum LeftOut {
     Charts,
     /// An arrow does not clearly lead from one text to another.
     Arrows,
-    Comments,
     HiddenSheets,
     HiddenCells,
     TrackedDeletions,
@@ -239,7 +238,6 @@ impl fmt::Display for LeftOut {
             Self::UndrawablePictures => "pictures that cannot be shown",
             Self::Charts => "the layout of charts",
             Self::Arrows => "any arrows that it does not list",
-            Self::Comments => "comments",
             Self::HiddenSheets => "hidden sheets",
             Self::HiddenCells => "hidden rows or columns",
             Self::TrackedDeletions => "tracked deletions",

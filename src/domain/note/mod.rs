@@ -257,6 +257,7 @@ fn undrawn_remark(undrawn: Undrawn, has_text: bool) -> Option<String> {
         (undrawn.animation, "it is animated and only one frame is shown"),
         (undrawn.images, "some images in it could not be loaded"),
         (undrawn.html, "some of the HTML in it is missing or misplaced"),
+        (undrawn.styles, "some of its styles were not applied, so colours may be wrong"),
         (undrawn.overflow, "some of its text falls outside the image"),
         (lacks_glyphs, "some characters could not be drawn"),
     ];

@@ -51,6 +51,7 @@ pub(super) fn draw_with(fonts: &FontSet, file: &[u8], recipe: &Recipe) -> Result
     let undrawn = Undrawn {
         animation: repaired.unshown.is_some(),
         html: repaired.has_unsupported_html,
+        styles: repaired.has_unsupported_selector,
         overflow: glyphs.has_label_outside,
         glyphs: glyphs.has_missing,
         images: has_missing_image.into_inner(),

@@ -44,9 +44,9 @@ fn load_image(file: Arc<Vec<u8>>, options: &Options, resolvers: &Resolvers) -> O
         // resvg leaves a silent gap for a damaged file. It uses the same decoders as `image`, except for JPEG.
         Ok(ImageFormat::Png | ImageFormat::Gif | ImageFormat::WebP) if is_damaged(&file) => None,
         Ok(ImageFormat::Png) => Some(ImageKind::PNG(file)),
-        Ok(ImageFormat::Jpeg) => Some(ImageKind::JPEG(file)),
         Ok(ImageFormat::Gif) => Some(ImageKind::GIF(file)),
         Ok(ImageFormat::WebP) => Some(ImageKind::WEBP(file)),
+        Ok(ImageFormat::Jpeg) => opaque_png(&file).map(|png| ImageKind::PNG(png.into())),
         _ if is_svg(&file) => load_svg(&repair(&file).ok()?.xml, options, resolvers),
         _ => transparent_png(&file).or_else(|| opaque_png(&file)).map(|png| ImageKind::PNG(png.into())),
     }

@@ -5,7 +5,7 @@ use svgtypes::ViewBox;
 
 use super::{
     animation::{Unshown, freeze},
-    css::{Cascade, CssColor, Style, join_sheets},
+    css::{Cascade, CssColor, Style, has_unsupported_selector, join_sheets},
     document::{Element, SvgDocument},
     source::SourceText,
     writer::SvgWriter,
@@ -29,6 +29,7 @@ pub struct RepairedSvg {
     pub unshown: Option<Unshown>,
     /// Whether a label has HTML that is left out or drawn in the wrong place.
     pub has_unsupported_html: bool,
+    pub has_unsupported_selector: bool,
 }
 
 impl RepairedSvg {
@@ -71,6 +72,7 @@ pub fn repair(file: &[u8]) -> Result<RepairedSvg, FileProblem> {
         has_height: has_view_box || height.is_some(),
         unshown,
         has_unsupported_html: writer.has_unsupported_html,
+        has_unsupported_selector: has_unsupported_selector(&sheet),
     })
 }
 

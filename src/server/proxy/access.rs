@@ -71,11 +71,12 @@ impl AccessSettings {
         match &self.token {
             // The hashes are compared, because `blake3::Hash` does that in constant time.
             Some(token) if offered.map(blake3::hash) != Some(blake3::hash(token.as_bytes())) => {
-                let needs_none = self.admits_own_user && page.is_none() && Box::pin(peer.is_own_user()).await;
+                let needs_none =
+                    self.admits_own_user && page.is_none() && Box::pin(peer.is_own_user()).await != Some(false);
                 if needs_none { Ok(path) } else { Err(ProxyError::NoToken) }
             }
             None if page.is_some() && !on_loopback => Err(ProxyError::InspectorClosed),
-            None if page.is_some() && !Box::pin(peer.is_own_user()).await => Err(ProxyError::OtherUser),
+            None if page.is_some() && Box::pin(peer.is_own_user()).await != Some(true) => Err(ProxyError::OtherUser),
             _ => Ok(path),
         }
     }

@@ -135,7 +135,7 @@ impl fmt::Display for ProxyError {
                 "pixgate listens beyond loopback, so the inspector needs a token. Set access.token, and open /_pixgate/key/TOKEN/_pixgate/",
             ),
             Self::OtherUser => f.write_str(
-                "without a token, the inspector answers only the user that runs pixgate. Set access.token, and open /_pixgate/key/TOKEN/_pixgate/",
+                "without a token, the inspector answers only a client that the system shows to be the user that runs pixgate. Set access.token, and open /_pixgate/key/TOKEN/_pixgate/",
             ),
             Self::UseHttp(reason) => write!(f, "use HTTP instead of WebSocket: {reason}"),
         }

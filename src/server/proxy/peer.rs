@@ -10,7 +10,7 @@ const LOOKUPS: usize = 3;
 /// The client's end of a connection.
 pub struct Peer {
     ends: Option<Ends>,
-    is_own_user: OnceCell<bool>,
+    is_own_user: OnceCell<Option<bool>>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,11 +25,12 @@ impl Peer {
         Self { ends: ends.ok(), is_own_user: OnceCell::new() }
     }
 
-    /// Whether the client runs as the proxy's user or as root. It also passes on a system that lists no sockets.
-    pub async fn is_own_user(&self) -> bool {
-        let Some(ends) = self.ends else { return false };
-        let look_up = move || (0..LOOKUPS).any(|_| is_own_user(ends).unwrap_or(true));
-        *self.is_own_user.get_or_init(|| async { spawn_blocking(look_up).await.unwrap_or(false) }).await
+    /// Whether the client runs as the proxy's user or as root. It is `None` on a system that lists no sockets.
+    pub async fn is_own_user(&self) -> Option<bool> {
+        let Some(ends) = self.ends else { return Some(false) };
+        let look_up = move || (0..LOOKUPS).map(|_| is_own_user(ends)).find(|&found| found != Some(false));
+        let answer = || async { spawn_blocking(look_up).await.ok().flatten().unwrap_or(Some(false)) };
+        *self.is_own_user.get_or_init(answer).await
     }
 }
 

@@ -137,7 +137,11 @@ async fn render_image(pool: Arc<Pool>, payload: Payload, recipe: Recipe) -> Opti
     };
     let (rendition, images) = match permit.run(ImageTask::Render { label, recipe: recipe.clone() }, &file).await {
         Ok(answer) => answer,
-        Err(JobError::TooCostly) => (svg_text_fallback(&permit, &file).await, Vec::new()),
+        // A slow machine must not cost a file that the provider would take.
+        Err(JobError::TooCostly) => match acceptable_by_header(&file, &recipe) {
+            Some(source) => (Rendition::Kept(source), Vec::new()),
+            None => (svg_text_fallback(&permit, &file).await, Vec::new()),
+        },
         Err(JobError::Transient) => return None,
     };
     let kept = match rendition {

@@ -165,6 +165,15 @@ async fn a_drawing_that_would_abort_or_hang_a_process_costs_only_itself_and_only
 }
 
 #[tokio::test]
+async fn an_image_that_is_too_costly_to_fit_goes_out_unchanged_if_the_provider_takes_it() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({"limits": {"image_memory_bytes": 1_000_000}})).await;
+    let large = encode(&noise(1200, 800, 1), ImageFormat::Png);
+    assert!(pixgate.forward(&provider, &ask(Chat, "sighted", [large.clone()])).await.images() == [large]);
+    assert!(pixgate.get("/_pixgate/metrics").await.text().contains("worker_kills_total 1\n"));
+}
+
+#[tokio::test]
 async fn when_no_worker_answers_a_valid_image_goes_out_unchanged_and_nothing_is_stored() {
     let provider = Provider::start().await;
     let pixgate = Pixgate::start(&provider, json!({"limits": {"image_time": 0.000_001}})).await;

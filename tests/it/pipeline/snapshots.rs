@@ -41,7 +41,7 @@ async fn a_store_of_format_v1_gives_the_same_requests_as_when_it_was_written() {
             fs::write(copy.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
         }
     }
-    // Both requests need the stored attachment. One also needs its rendition, and the other a lesson and a description.
+    // Both requests need the stored attachment, and the second also a lesson and a description.
     for model in ["unknown", "learned"] {
         let request = folder.join(format!("{model}.json"));
         let command = ["rewrite", "--upstream", "http://127.0.0.1:18123/v1", request.to_str().unwrap()];

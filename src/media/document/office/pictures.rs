@@ -82,6 +82,7 @@ struct Distinct {
 enum Kind {
     Drawable,
     Tiny,
+    Rule,
     /// The value says why, as a phrase that follows "picture".
     Undrawable(&'static str),
 }
@@ -136,9 +137,8 @@ impl Pictures {
         let key = (blake3::hash(&file), crop.map(|it| [it.left, it.top, it.right, it.bottom]));
         let distinct = *self.by_content.entry(key).or_insert_with(|| {
             let kind = match header {
-                Some((_, Some(size))) if size.long() <= MAX_ICON_PIXELS || size.short() <= MAX_RULE_PIXELS => {
-                    Kind::Tiny
-                }
+                Some((_, Some(size))) if size.short() <= MAX_RULE_PIXELS => Kind::Rule,
+                Some((_, Some(size))) if size.long() <= MAX_ICON_PIXELS => Kind::Tiny,
                 Some(_) => Kind::Drawable,
                 None => Kind::Undrawable(why_undrawable(&file)),
             };
@@ -168,9 +168,10 @@ impl Pictures {
             // An image follows the paragraph or the table in which its picture stands.
             for block in page.text.split_inclusive("\n\n") {
                 let before = numbered.len();
+                let is_in_table = block.trim_start().starts_with('|');
                 for c in block.chars() {
                     match u32::from(c).checked_sub(FIRST_PLACEHOLDER) {
-                        Some(index) => text.extend(self.label(index as usize, &mut numbered, left_out)),
+                        Some(index) => text.extend(self.label(index as usize, is_in_table, &mut numbered, left_out)),
                         None => text.push(c),
                     }
                 }
@@ -181,7 +182,13 @@ impl Pictures {
         numbered
     }
 
-    fn label(&mut self, index: usize, numbered: &mut Vec<Picture>, left_out: &mut BTreeSet<LeftOut>) -> Option<String> {
+    fn label(
+        &mut self,
+        index: usize,
+        is_in_table: bool,
+        numbered: &mut Vec<Picture>,
+        left_out: &mut BTreeSet<LeftOut>,
+    ) -> Option<String> {
         let Use { distinct, description, size } = self.uses.get(index)?;
         let distinct = &mut self.distinct[*distinct];
         let is_icon = size.is_some_and(|[width, height]| width.max(height) <= MAX_ICON_SIDE);
@@ -191,7 +198,10 @@ impl Pictures {
                 left_out.insert(LeftOut::UndrawablePictures);
                 format!("picture {why}")
             }
-            (kind, _) if kind == Kind::Tiny || is_icon || is_logo => "icon or logo".to_owned(),
+            // In a table an icon is a value, as a tick or a traffic light is.
+            (kind, _) if kind == Kind::Rule || (!is_in_table && (kind == Kind::Tiny || is_icon || is_logo)) => {
+                "icon or logo".to_owned()
+            }
             (_, Some(number)) => format!("picture {number} again"),
             (_, None) => {
                 numbered.push(distinct.picture.clone());

@@ -120,21 +120,29 @@ fn inherited<'a>(widget: &Dict<'a>, key: &[u8]) -> Option<Object<'a>> {
     lineage.take(MAX_ANCESTORS).find_map(|field| field.get(key))
 }
 
+/// The remarks of a page's sticky notes, highlights and the like, each on a line of its own.
+pub fn comments(page: &Page<'_>) -> impl Iterator<Item = String> {
+    let is_comment = |annotation: &Dict<'_>| match annotation.get::<Name<'_>>(b"Subtype").as_deref() {
+        // A pop-up repeats the remark of its parent.
+        Some(b"Link" | b"Widget" | b"Popup") => false,
+        // The text of such a box is drawn on the page, and so has been read.
+        Some(b"FreeText") => !annotation.contains_key(b"AP"),
+        _ => true,
+    };
+    annotations(page).filter(is_comment).filter_map(|annotation| {
+        let words = |key: &[u8]| {
+            let text = text_string(annotation.get::<object::String<'_>>(key)?.as_bytes());
+            Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|words| !words.is_empty())
+        };
+        let author = words(b"T").map(|author| format!(" by {author}")).unwrap_or_default();
+        Some(format!("[comment{author}: {}]", words(b"Contents")?))
+    })
+}
+
 /// What a page's annotations hold that its text does not.
 pub fn left_out_of_page(page: &Page<'_>) -> BTreeSet<LeftOut> {
-    let mut left_out = BTreeSet::new();
-    for annotation in annotations(page) {
-        let has_remark = annotation.get::<object::String<'_>>(b"Contents").is_some_and(|it| !it.as_bytes().is_empty());
-        match annotation.get::<Name<'_>>(b"Subtype").as_deref() {
-            Some(b"FileAttachment") => _ = left_out.insert(LeftOut::EmbeddedFiles),
-            Some(b"Link" | b"Widget") => {}
-            // The text of such a box is drawn on the page, and so has been read.
-            Some(b"FreeText") if annotation.contains_key(b"AP") => {}
-            _ if has_remark => _ = left_out.insert(LeftOut::Comments),
-            _ => {}
-        }
-    }
-    left_out
+    let files = annotations(page).filter(|annotation| has_name(annotation, b"Subtype", b"FileAttachment"));
+    files.map(|_| LeftOut::EmbeddedFiles).collect()
 }
 
 /// What the document's catalogue holds that its pages do not.

@@ -99,7 +99,8 @@ fn read_page<'a>(page: &Page<'a>, reader: &mut MarkReader<'a>) -> PageText {
     let layout = layout::lay_out(&marks);
     let image = needs_image::reason(&marks, &layout);
     let text = if is_gibberish(&marks.glyphs) { text_without_doubtful_glyphs(marks) } else { layout.text };
-    PageText { image, ..PageText::of(text) }
+    let paragraphs: Vec<_> = [text].into_iter().chain(forms::comments(page)).filter(|text| !text.is_empty()).collect();
+    PageText { image, ..PageText::of(paragraphs.join("\n\n")) }
 }
 
 /// Where many codes are not even ASCII, those that happen to be are no letters either.

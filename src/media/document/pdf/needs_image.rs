@@ -2,6 +2,8 @@
 //!
 //! An image costs as many tokens as a page or two of text, so logos, underlines, frames and shading do not count.
 
+use std::ops::Range;
+
 use hayro::kurbo::Rect;
 
 use super::{
@@ -27,6 +29,9 @@ const MANY_SHAPES: usize = 60;
 /// A page with more boxes than this is not searched for empty ones, which bounds the work.
 const MAX_BOXES: usize = 500;
 
+/// Only this many lines are tried as the bar of a fraction, which bounds the work.
+const MAX_FRACTION_BARS: usize = 64;
+
 /// A line meets a box if it ends within this many points of it, and is longer than the second figure.
 const MAX_GAP: f64 = 3.0;
 const MIN_LINE: f64 = 8.0;
@@ -41,6 +46,7 @@ pub fn reason(marks: &Marks, layout: &Layout) -> Option<ImageReason> {
     } else if has_artwork(marks)
         || has_bars(marks)
         || has_connectors(marks)
+        || has_fraction(marks)
         || (marks.glyphs.is_empty() && !marks.graphics.is_empty())
     {
         Some(ImageReason::Figure)
@@ -103,6 +109,27 @@ fn has_connectors(marks: &Marks) -> bool {
     let reaches = |shape: &Rect, side: &Rect| touches(shape, side) && !side.inflate(0.5, 0.5).contains(shape.center());
     let heads = shapes.iter().filter(is_in_body).filter(|shape| boxes.iter().any(|side| reaches(shape, side)));
     lines.chain(heads).nth(1).is_some()
+}
+
+/// As text, a fraction is two unrelated lines. Its bar is as wide as the wider of the two, and both are centred on it.
+/// The line below an underline goes on beyond it.
+fn has_fraction(marks: &Marks) -> bool {
+    let is_short = |rule: &&Rect| rule.height() < 1.5 && rule.width() < marks.area.width() / 3.0;
+    marks.graphics.rules.iter().filter(is_short).take(MAX_FRACTION_BARS).any(|bar| {
+        let extent = |distances: Range<f64>| {
+            let is_near = |glyph: &&Glyph| {
+                distances.contains(&((glyph.baseline - bar.center().y) / glyph.size))
+                    && glyph.right > bar.x0 - MAX_GAP
+                    && glyph.left < bar.x1 + MAX_GAP
+            };
+            let sides = marks.glyphs.iter().filter(is_near).map(|glyph| (glyph.left, glyph.right));
+            sides.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
+        };
+        let (Some(above), Some(below)) = (extent(-0.7..-0.1), extent(0.6..1.2)) else { return false };
+        let is_centred = |(left, right): (f64, f64)| (left.midpoint(right) - bar.center().x).abs() < 1.0;
+        let width = (above.1 - above.0).max(below.1 - below.0);
+        is_centred(above) && is_centred(below) && (-1.0..MAX_GAP).contains(&(bar.width() - width))
+    })
 }
 
 /// The bars of a chart are boxes of different sizes with no text in them. Shading has text in it, or is of one size.

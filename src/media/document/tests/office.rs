@@ -180,10 +180,17 @@ fn a_picture_is_sent_once_and_as_it_is_cropped_and_others_are_named() {
     let mut png = Cursor::new(Vec::new());
     let halves = image::GrayImage::from_fn(200, 100, |x, _| [if x < 100 { 0 } else { 255 }].into());
     halves.write_to(&mut png, image::ImageFormat::Png).unwrap();
-    let file = with_files(
-        &[word_part(&body.concat()), ("word/_rels/document.xml.rels", relationships("image", &["a.png", "b.emf"]))],
-        &[("word/a.png", png.into_inner()), ("word/b.emf", [&[1; 40][..], b" EMF\0"].concat())],
-    );
+    let document = |body: &str| {
+        with_files(
+            &[word_part(body), ("word/_rels/document.xml.rels", relationships("image", &["a.png", "b.emf"]))],
+            &[("word/a.png", png.get_ref().clone()), ("word/b.emf", [&[1; 40][..], b" EMF\0"].concat())],
+        )
+    };
+    let row = format!("<tr><tc><p><r><t>Build</t></r></p></tc><tc>{}</tc></tr>", body[0]);
+    let table = extract(&document(&format!("<tbl>{}</tbl>", row.repeat(3)))).pages.remove(0);
+    assert_eq!((table.text.matches("| Build | [picture 1").count(), table.pictures.len()), (3, 1), "{}", table.text);
+
+    let file = document(&body.concat());
     let extraction = extract(&file);
     let before = "[icon or logo]\n\n[picture 1]";
     assert_eq!(

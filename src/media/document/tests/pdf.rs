@@ -9,7 +9,7 @@ use super::{
 use crate::{
     domain::{
         attachment::{FileProblem, Format, Recipe, Region, Rendition, Size},
-        document::{DocumentProblem, DocumentType, ImageReason, LeftOut},
+        document::{DocumentProblem, DocumentType, ImageReason},
     },
     media::document::Document,
 };
@@ -38,6 +38,7 @@ fn a_page_needs_an_image_only_where_text_cannot_stand_for_it() {
             + &show(110, 185, "Order")
             + &show(110, 285, "Check")
             + &show(110, 385, "Pay");
+    let over_line = show(50, 100, "1450") + "50 697 m 72 697 l S ";
     let cases = [
         ("an empty page", String::new(), None),
         ("a logo and a rule", image(740, 120, 50) + "50 730 m 550 730 l S" + &words, None),
@@ -48,6 +49,8 @@ fn a_page_needs_an_image_only_where_text_cannot_stand_for_it() {
         ("a photograph", image(200, 200, 150) + &words, Some(ImageReason::Figure)),
         ("bars", "50 100 30 90 re 90 100 30 150 re 130 100 30 40 re f ".to_owned() + &words, Some(ImageReason::Figure)),
         ("a flowchart", flowchart, Some(ImageReason::Figure)),
+        ("a fraction", over_line.clone() + &show(55, 113, "12"), Some(ImageReason::Figure)),
+        ("an underline", over_line + &show(50, 113, "The next line"), None),
         ("a curve in pieces", curve + &words, Some(ImageReason::Figure)),
         ("codes without a meaning", show_in("X", 50, 100, "ABCDEF"), Some(ImageReason::UnreadableText)),
     ];
@@ -97,9 +100,10 @@ fn a_scan_gives_its_hidden_text_and_an_image() {
 }
 
 #[test]
-fn comments_are_said_to_be_left_out() {
-    let read = read_with("", "/Annots [<< /Subtype /Text /Rect [0 0 9 9] /Contents (Too dear) >>]");
-    assert_eq!(read.left_out, [LeftOut::Comments].into());
+fn comments_follow_the_text_of_their_page() {
+    let note = "/Rect [0 0 9 9] /T (Ann) /Contents (Too\\rdear)";
+    let annotations = format!("/Annots [<< /Subtype /Text {note} >> << /Subtype /Popup {note} >>]");
+    assert_eq!(read_with(&show(50, 50, "Fees"), &annotations).page.text, "Fees\n\n[comment by Ann: Too dear]");
 }
 
 fn recipe(region: Option<Region>) -> Recipe {

@@ -12,6 +12,6 @@ mod value;
 
 pub use cascade::Cascade;
 pub use color::{CssColor, color, hex};
-pub use sheet::{declarations, join_sheets, keyframes_rules, split_list, split_words};
+pub use sheet::{declarations, has_unsupported_selector, join_sheets, keyframes_rules, split_list, split_words};
 pub use style::{SIDES, Style, pixels};
 pub use transform::transform_attribute;

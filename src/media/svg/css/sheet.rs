@@ -43,6 +43,14 @@ pub fn rules(sheet: &str) -> Vec<StyleRule<'_>> {
     rules
 }
 
+/// Whether [`rules`] leaves out a rule that could apply to a still picture.
+pub fn has_unsupported_selector(sheet: &str) -> bool {
+    let needs_user = |selector: &str| [":hover", ":focus", ":active"].iter().any(|state| selector.contains(state));
+    let preludes = blocks(sheet).into_iter().map(|(prelude, _)| prelude).filter(|prelude| !prelude.starts_with('@'));
+    let mut selectors = preludes.flat_map(|prelude| split_list(prelude, b","));
+    selectors.any(|selector| !needs_user(selector) && Selector::parse(selector).is_none())
+}
+
 /// Returns the name of each `@keyframes` rule, and its keyframes' selectors and declaration blocks.
 pub fn keyframes_rules(sheet: &str) -> impl Iterator<Item = (&str, Vec<(&str, &str)>)> {
     blocks(sheet).into_iter().filter_map(|(prelude, block)| {

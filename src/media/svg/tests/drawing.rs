@@ -114,8 +114,8 @@ fn embedded_images_are_known_by_their_bytes() {
 fn an_image_that_only_pixgate_decodes_is_drawn_and_a_missing_one_is_marked() {
     let card = image_of(&data_url(include_bytes!("../../../../fixtures/images/card/palette.tif")));
     assert_eq!(centre(card)[3], 255);
-    for href in ["https://pictures.invalid/a.png", &data_url(b"8BPS"), &data_url(&green_square(ImageFormat::Png)[..50])]
-    {
+    let [png, jpeg] = [&green_square(ImageFormat::Png)[..50], b"\xff\xd8\xff\xe0\0\x10JFIF"].map(data_url);
+    for href in ["https://pictures.invalid/a.png", &data_url(b"8BPS"), &png, &jpeg] {
         assert!(try_draw(image_of(href), &recipe()).unwrap().undrawn.images, "{href}");
         let [left, top, right, bottom] = opaque_bounds(&pixels(image_of(href)));
         assert!(left < right && top < bottom, "{href}");

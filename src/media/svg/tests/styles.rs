@@ -64,3 +64,13 @@ fn the_root_background_fills_the_canvas() {
 fn alpha_is_not_premultiplied() {
     assert_eq!(fill_under("", r#"fill="rgb(255 255 255 / 0.2)""#), [255, 255, 255, 51]);
 }
+
+#[test]
+fn a_rule_that_cannot_be_applied_is_reported() {
+    for (selector, expected) in
+        [("rect:nth-child(2)", true), ("g ~ rect", true), ("rect:focus-within", false), ("g *", false)]
+    {
+        let drawing = svg(&format!(r#"<style>{selector} {{ fill: red }}</style><rect width="400" height="120"/>"#));
+        assert_eq!(try_draw(drawing, &recipe()).unwrap().undrawn.styles, expected, "{selector}");
+    }
+}
