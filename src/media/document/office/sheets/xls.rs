@@ -72,13 +72,13 @@ fn sheet(source: &xls::Sheet, records: &Records<'_>, pictures: &HashMap<usize, B
         let file = pictures.get(&index).cloned().unwrap_or_default();
         sheet.floats.push((place, found.pictures.place(file, Placement::default())));
     }
-    if !source.chart_text.is_empty() {
-        sheet.remarks.push(format!("Chart: {}", markdown::clean(&source.chart_text.join("; "))));
-    }
+    let charts = details.charts.iter().chain([&source.chart_text]).filter(|texts| !texts.is_empty());
+    sheet.remarks.extend(charts.map(|texts| format!("Chart: {}", markdown::clean(&texts.join("; ")))));
     for (label, code) in details.margins {
         sheet.push_margin(label, &SheetHeaderFooter::text(&code, &source.name), found);
     }
     found.left_out.extend(details.has_lines.then_some(LeftOut::Arrows));
-    found.left_out.extend(details.has_charts.then_some(LeftOut::Charts));
+    let has_charts = !(details.charts.is_empty() && source.chart_text.is_empty());
+    found.left_out.extend(has_charts.then_some(LeftOut::Charts));
     sheet
 }

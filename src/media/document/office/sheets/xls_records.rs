@@ -26,6 +26,7 @@ const TEXT_OF_OBJECT: usize = 0x1b6;
 const ROW: usize = 0x208;
 const NUMBER_FORMAT: usize = 0x41e;
 const BEGIN: usize = 0x809;
+const TEXT_OF_CHART: usize = 0x100d;
 
 /// The version of Excel 97 to 2003. Older files have other layouts, and are read without these details.
 const BIFF8: usize = 0x600;
@@ -50,7 +51,9 @@ pub struct Details<'a> {
     /// The label and the code of the header and the footer.
     pub margins: Vec<(&'static str, String)>,
     pub has_lines: bool,
-    pub has_charts: bool,
+    /// The titles and the names of the series in each chart. office_oxide does not say on which sheet they are, and
+    /// those of a hidden one must stay out.
+    pub charts: Vec<Vec<String>>,
 }
 
 impl<'a> Records<'a> {
@@ -96,7 +99,7 @@ impl<'a> Records<'a> {
                 DRAWING => read_shapes(first, &mut anchor, &mut details),
                 OBJECT => {
                     details.has_lines |= first.u16(4) == 0x01;
-                    details.has_charts |= first.u16(4) == 0x05;
+                    details.charts.extend((first.u16(4) == 0x05).then(|| chart_texts(record.following)));
                     label = match first.u16(4) {
                         0x0b | 0x0c if is_ticked(first) => Some(|text| markdown::tick_box(true).to_owned() + text),
                         0x0b | 0x0c => Some(|text| markdown::tick_box(false).to_owned() + text),
@@ -148,6 +151,15 @@ impl<'a> Records<'a> {
     fn font(&self, index: usize) -> Style {
         self.fonts.get(if index > 4 { index - 1 } else { index }).copied().unwrap_or_default()
     }
+}
+
+fn chart_texts(chart: Binary<'_>) -> Vec<String> {
+    let records = substream(chart).filter(|&(kind, _)| kind == TEXT_OF_CHART);
+    let texts = records.map(|(_, mut record)| {
+        let length = record.skip(2).number(1);
+        record.text(length)
+    });
+    texts.filter(|text| !text.trim().is_empty()).collect()
 }
 
 fn is_ticked(mut object: Binary<'_>) -> bool {
@@ -235,5 +247,27 @@ impl<'a> Record<'a> {
             }
             flags = self.number(1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(kind: usize, body: &[u8]) -> Vec<u8> {
+        [&(kind as u16).to_le_bytes(), &(body.len() as u16).to_le_bytes(), body].concat()
+    }
+
+    #[test]
+    fn each_chart_on_a_sheet_gives_its_texts() {
+        let chart = |texts: &[&[u8]]| {
+            let texts = texts.iter().flat_map(|text| record(TEXT_OF_CHART, text)).collect();
+            [record(OBJECT, &[0x15, 0, 0x12, 0, 5, 0]), record(BEGIN, &[]), texts, record(END, &[])].concat()
+        };
+        let charts = [chart(&[b"\0\0\x04\0Fees", b"\0\0\0\0", b"\0\0\x02\x01\x14\x04\x30\x04"]), chart(&[])];
+        let stream = [record(BEGIN, &[]), charts.concat(), record(END, &[])].concat();
+        let sheet_offsets = [("Sheet".to_owned(), 0)].into();
+        let records = Records { stream: Binary(&stream), sheet_offsets, ..Records::default() };
+        assert_eq!(records.scan_sheet("Sheet", &mut Sheet::default()).charts, [&["Fees", "Да"][..], &[]]);
     }
 }
