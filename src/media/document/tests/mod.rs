@@ -4,6 +4,8 @@
 mod office;
 #[cfg(feature = "office")]
 mod office_formats;
+#[cfg(feature = "office")]
+mod open_document;
 #[cfg(feature = "pdf")]
 mod pdf;
 #[cfg(feature = "pdf")]

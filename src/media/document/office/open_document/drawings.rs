@@ -1,6 +1,6 @@
 //! Frames and shapes, with the pictures, charts and equations in them.
 
-use super::{Walker, text::grouped};
+use super::{Walker, embedded, text::grouped};
 use crate::{
     domain::document::LeftOut,
     media::{
@@ -81,7 +81,7 @@ impl Walker<'_, '_> {
             self.reader.leave_out(LeftOut::EmbeddedFiles);
         }
         let files: Vec<_> =
-            frame.all("image").map(|it| package::resolve("", it.attribute("href").unwrap_or_default())).collect();
+            frame.all("image").map(|it| self.part_name(it.attribute("href").unwrap_or_default())).collect();
         let drawable = files.iter().find(|name| read_header(&self.reader.package.head(name, HEAD_BYTES)).is_some());
         let Some(file) = drawable.or(files.first()) else { return String::new() };
         let description = frame.at("desc").or(frame.at("title")).map(Element::text);
@@ -111,12 +111,20 @@ impl Walker<'_, '_> {
         if let Some(equation) = object.at("math") {
             return Some(math::mathml(equation));
         }
-        let part = format!("{}/content.xml", package::resolve("", object.attribute("href")?));
-        let text = self.reader.required_part(&part, |_, root, _| match root.name() {
-            "math" => Some(math::mathml(root)),
-            _ => root.at("body/chart/chart").map(chart_text),
+        let part = format!("{}/content.xml", self.part_name(object.attribute("href")?));
+        // An embedded sheet is not searched for another, since it could hold itself.
+        let may_be_sheet = self.embedded_part.is_none();
+        let text = self.reader.required_part(&part, |reader, root, _| match root.at("body/chart/chart") {
+            Some(chart) => Some(chart_text(chart)),
+            None if root.name() == "math" => Some(math::mathml(root)),
+            None if may_be_sheet => embedded::sheet(reader, &part, root),
+            None => None,
         });
         text.ok().flatten()
+    }
+
+    fn part_name(&self, reference: &str) -> String {
+        package::resolve(self.embedded_part.unwrap_or_default(), reference)
     }
 
     fn add_to_diagram(&mut self, shape: Element<'_>, text: &str) {

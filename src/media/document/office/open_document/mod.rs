@@ -1,6 +1,7 @@
 //! OpenDocument texts, spreadsheets and presentations. All three are made of the same paragraphs, tables and shapes.
 
 mod drawings;
+mod embedded;
 mod spreadsheet;
 mod styles;
 mod text;
@@ -55,12 +56,14 @@ struct Walker<'a, 'r> {
     diagram: Diagram,
     note_count: usize,
     is_in_margin: bool,
+    /// The part that is being read, if it belongs to a file inside the document.
+    embedded_part: Option<&'a str>,
 }
 
 impl<'a, 'r> Walker<'a, 'r> {
     fn new(reader: &'a mut Reader<'r>, styles: &'a Styles) -> Self {
         let (masters, counters, diagram) = Default::default();
-        Self { reader, styles, masters, counters, diagram, note_count: 0, is_in_margin: false }
+        Self { reader, styles, masters, counters, diagram, note_count: 0, is_in_margin: false, embedded_part: None }
     }
 
     fn masters(&mut self, root: Element<'_>) -> Masters {

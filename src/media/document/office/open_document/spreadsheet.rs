@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A sheet may repeat a filled cell across all its rows and columns. Past this many copies, the rest are left out.
-const MAX_COPIES: usize = 1 << 20;
+pub(super) const MAX_COPIES: usize = 1 << 20;
 
 /// The last index of each range of columns, and the style that its cells have unless they name one.
 type ColumnStyles<'a> = Vec<(u32, Option<&'a str>)>;
@@ -32,9 +32,8 @@ impl Walker<'_, '_> {
         parts.finish()
     }
 
-    fn sheet(&mut self, table: Element<'_>, copies_left: &mut usize) -> Sheet {
+    pub(super) fn sheet(&mut self, table: Element<'_>, copies_left: &mut usize) -> Sheet {
         let mut sheet = Sheet::default();
-        let is_hidden = |element: Element<'_>| element.attribute("visibility").is_some_and(|it| it != "visible");
         let mut column_styles = ColumnStyles::new();
         for (first, last, column) in repeated(grouped(table, "table-column"), "number-columns-repeated") {
             column_styles.push((last, column.attribute("default-cell-style-name")));
@@ -112,8 +111,12 @@ impl Walker<'_, '_> {
     }
 }
 
+pub(super) fn is_hidden(row_or_column: Element<'_>) -> bool {
+    row_or_column.attribute("visibility").is_some_and(|it| it != "visible")
+}
+
 /// Gives each element the first and the last index for which it stands.
-fn repeated<'a>(
+pub(super) fn repeated<'a>(
     elements: impl IntoIterator<Item = Element<'a>>,
     count: &str,
 ) -> impl Iterator<Item = (u32, u32, Element<'a>)> {

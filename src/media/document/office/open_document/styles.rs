@@ -13,7 +13,7 @@ use crate::media::document::office::{
 const MAX_CHAIN: usize = 16;
 
 /// Of the many properties, these are read.
-const KEPT: [&str; 13] = [
+const KEPT: [&str; 15] = [
     "font-weight",
     "font-style",
     "text-line-through-type",
@@ -27,6 +27,8 @@ const KEPT: [&str; 13] = [
     "clip",
     "list-style-name",
     "master-page-name",
+    "row-height",
+    "column-width",
 ];
 
 /// The name under which the numbering of headings is kept among the list styles.

@@ -56,6 +56,15 @@ impl Parts {
         floats.iter().map(|(_, text)| text).chain(&sheet.remarks).for_each(|text| self.add_paragraph(text));
     }
 
+    /// The text of a sheet that stands in another document, where its name does not show.
+    pub fn without_name(sheet: Sheet, left_out: &mut BTreeSet<LeftOut>) -> String {
+        let mut parts = Self::default();
+        parts.add_sheet("", sheet, left_out);
+        let parts = parts.finish();
+        let below_headings: String = parts.iter().filter_map(|part| Some(part.text.split_once('\n')?.1)).collect();
+        below_headings.trim().to_owned()
+    }
+
     pub fn add_hidden_sheet(&mut self, name: &str, left_out: &mut BTreeSet<LeftOut>) {
         left_out.insert(LeftOut::HiddenSheets);
         self.start_sheet(name, " (hidden, so it is left out)");

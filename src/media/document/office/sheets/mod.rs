@@ -11,7 +11,7 @@ mod xlsx_markup;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::RangeInclusive,
+    ops::{Range, RangeInclusive},
 };
 
 pub use self::{
@@ -78,6 +78,15 @@ impl Sheet {
         // Excel starts a comment with its author's name.
         let text = author.and_then(|author| text.strip_prefix(author)?.strip_prefix(':')).unwrap_or(text);
         self.push(place, markdown::comment(author, &markdown::clean(text)));
+    }
+
+    /// Keeps only what lies in these rows and columns.
+    pub fn crop(&mut self, rows: Range<u32>, columns: Range<u32>, left_out: &mut BTreeSet<LeftOut>) {
+        let is_inside = |(row, column): &Place| rows.contains(row) && columns.contains(column);
+        let count = self.cells.len() + self.floats.len();
+        self.cells.retain(|place, _| is_inside(place));
+        self.floats.retain(|(place, _)| is_inside(place));
+        left_out.extend((self.cells.len() + self.floats.len() < count).then_some(LeftOut::HiddenCells));
     }
 
     /// Adds a header or a footer, whose fields office_oxide has written as `&[Page]` and the like.
