@@ -26,6 +26,7 @@ from documents import COPIES, WORDS, converter, request, workers
 from stand import Connection, Server
 
 ROUNDS = 5
+MARKITDOWN_TYPES = (".docx", ".pptx", ".xlsx")
 IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 
 
@@ -69,15 +70,32 @@ def scaling(provider: Server) -> None:
 
 def recall(files: Sequence[Path]) -> None:
     """The share of the distinct words, and of the distinct numbers, of LibreOffice's PDF that the model gets."""
-    table("File", "Words", "Kept", "Numbers", "Missing numbers")
-    shares = []
+    table("File", "Words", "Kept", "By markitdown", "Numbers", "Missing numbers")
+    markitdown, ours, pairs = MarkItDown(), [], []
     for file in files:
         shown, converted = shown_text(file), converted_text(file)
-        if words(shown):
-            shares.append(1 - len(missing_words(shown, converted)) / len(words(shown)))
-            missing = " ".join(sorted(numbers(shown) - numbers(converted)))
-            row(file.name, str(len(words(shown))), f"{shares[-1]:.1%}", str(len(numbers(shown))), missing)
-    print(f"\nWords in {len(shares)} files: {statistics.mean(shares):.1%} on average, {min(shares):.1%} at worst")
+        if not words(shown):
+            continue
+        shares = [kept(shown, converted)]
+        ours.append(shares[0])
+        if file.suffix in MARKITDOWN_TYPES:
+            shares.append(kept(shown, markitdown.convert(file).markdown))
+            pairs.append(shares)
+        cells = [f"{share:.1%}" for share in shares] + [""] * (2 - len(shares))
+        missing = " ".join(sorted(numbers(shown) - numbers(converted)))
+        row(file.name, str(len(words(shown))), *cells, str(len(numbers(shown))), missing)
+    print()
+    summarize("pixgate", ours)
+    for name, column in zip(("pixgate beside markitdown", "markitdown"), zip(*pairs, strict=True), strict=False):
+        summarize(name, column)
+
+
+def summarize(name: str, shares: Sequence[float]) -> None:
+    print(f"{name}, {len(shares)} files: {statistics.mean(shares):.1%} on average, {min(shares):.1%} at worst")
+
+
+def kept(shown: str, converted: str) -> float:
+    return 1 - len(missing_words(shown, converted)) / len(words(shown))
 
 
 def missing_words(shown: str, converted: str) -> set[str]:
