@@ -28,6 +28,7 @@ pub enum Warning {
     OcrFailed,
     OcrTimedOut,
     OcrFoundNothing,
+    OnlyOcrText,
     PagesLeftOut {
         unit: Unit,
         numbers: RangeInclusive<u32>,
@@ -71,7 +72,7 @@ impl Warning {
         match self {
             Self::TextTooSmall(_) | Self::ShrunkForBytes(_) | Self::Gaps(_) | Self::Incomplete => false,
             // OCR is then the best that can be had. If it fails too, that is the loss.
-            Self::NoVisionModel => false,
+            Self::NoVisionModel | Self::OnlyOcrText => false,
             Self::TextLacks(parts) => parts.iter().any(|part| part.is_visible()),
             _ => true,
         }
@@ -110,6 +111,7 @@ impl fmt::Display for Warning {
             ),
             Self::OcrFailed => f.write_str("OCR failed, and the log has tesseract's error."),
             Self::OcrTimedOut => f.write_str("OCR did not finish in time, and a later turn may get its text."),
+            Self::OnlyOcrText => f.write_str("The model got only the text that OCR found."),
             Self::OcrFoundNothing => f.write_str("OCR found no text, so the model got nothing of the image."),
             Self::PagesLeftOut { unit, numbers, total, settings } => {
                 let numbers = range(unit.name(), numbers);

@@ -78,7 +78,7 @@ pub fn costs(totals: &Totals) -> Vec<String> {
     let headings = [
         (calls.client_key, "billed to the agent's key"),
         (calls.configured_key, "billed to the key in `auxiliary`"),
-        (calls.unbilled, "unanswered, or sent without a key"),
+        (calls.unbilled, "own requests that got no answer or had no key"),
     ];
     let line = |(calls, heading): (CallCounts, _)| Some(format!("{heading}: {}", calls.in_words()?));
     headings.into_iter().filter_map(line).collect()

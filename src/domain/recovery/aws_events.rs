@@ -23,17 +23,22 @@ pub(super) fn whole_frame_len(bytes: &[u8]) -> Option<usize> {
 
 /// Returns `None` for a frame that comes before the output.
 pub(super) fn read_frame(frame: &[u8]) -> Option<Reply> {
-    let Some((headers, payload)) = split(frame) else { return Some(Reply::Answered) };
-    if let Some(exception) = header(headers, ":exception-type").or_else(|| header(headers, ":error-code")) {
-        let message = header(headers, ":error-message").unwrap_or(payload);
-        return Some(Reply::Refused(Refusal::read_in_body(status_of(exception), message)));
+    if let Some(refusal) = exception_in(frame) {
+        return Some(Reply::Refused(refusal));
     }
+    let Some((headers, payload)) = split(frame) else { return Some(Reply::Answered) };
     match header(headers, ":event-type") {
         Some(b"messageStart") => None,
         // InvokeModel wraps each event of the model's own dialect.
         Some(b"chunk") => unwrapped(payload).map_or(Some(Reply::Answered), Reply::of_event),
         _ => Some(Reply::Answered),
     }
+}
+
+pub(super) fn exception_in(frame: &[u8]) -> Option<Refusal> {
+    let (headers, payload) = split(frame)?;
+    let exception = header(headers, ":exception-type").or_else(|| header(headers, ":error-code"))?;
+    Some(Refusal::read_in_body(status_of(exception), header(headers, ":error-message").unwrap_or(payload)))
 }
 
 fn split(frame: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -71,7 +76,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::domain::recovery::ReplyReader;
+    use crate::domain::recovery::{ErrorSearch, ReplyReader};
 
     fn frame(name: &str, value: &str, payload: &str) -> Vec<u8> {
         let header = [&[name.len() as u8], name.as_bytes(), &[7, 0, value.len() as u8], value.as_bytes()].concat();
@@ -81,6 +86,19 @@ mod tests {
 
     fn chunk(event: &str) -> Vec<u8> {
         frame(":event-type", "chunk", &format!(r#"{{"bytes":"{}"}}"#, STANDARD.encode(event)))
+    }
+
+    #[test]
+    fn an_exception_after_output_is_found() {
+        let output = frame(":event-type", "contentBlockDelta", r#"{"text":"error: :exception-type"}"#);
+        let exception = frame(":exception-type", "modelStreamErrorException", r#"{"message":"No."}"#);
+        for (last, has_error) in [(&output, false), (&exception, true)] {
+            for chunk_len in [1, 7, usize::MAX] {
+                let mut search = ErrorSearch::default();
+                [&output[..], last].concat().chunks(chunk_len).for_each(|chunk| search.write_all(chunk).unwrap());
+                assert_eq!(search.found.is_some(), has_error);
+            }
+        }
     }
 
     #[test]

@@ -1,11 +1,15 @@
 //! Finds the error with which a stream breaks off after the model has begun to answer.
 
-use std::{mem, sync::LazyLock};
+use std::{
+    io::{self, Write},
+    mem,
+    sync::LazyLock,
+};
 
 use bytes::Bytes;
 use memchr::{memmem::Finder, memrchr};
 
-use super::{Refusal, reply::MAX_LINE_BYTES};
+use super::{Refusal, aws_events, reply::MAX_LINE_BYTES};
 use crate::domain::json::ScannedJson;
 
 const WORD: &[u8] = b"error";
@@ -18,18 +22,49 @@ pub enum Break {
     Error(Refusal),
 }
 
-/// Reads along with server-sent events or NDJSON. Every chunk of every answer passes here, so a line is parsed only if
-/// a search has shown that it may be an error.
+/// A sink for server-sent events, NDJSON or Amazon's frames. Every chunk of every answer passes here, so a line is
+/// parsed only if a search has shown that it may be an error.
 #[derive(Default)]
 pub struct ErrorSearch {
-    /// The line that has not ended yet.
+    pub found: Option<Refusal>,
+    /// The stream's first byte decides this.
+    has_frames: Option<bool>,
+    /// The line or frame that has not ended yet.
     line: Vec<u8>,
     /// The last line named its event an error, so the next `data:` line is one in whatever form.
     expects_error: bool,
 }
 
+impl Write for ErrorSearch {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        if self.found.is_none() && !chunk.is_empty() {
+            let has_frames = *self.has_frames.get_or_insert(aws_events::starts_stream(chunk));
+            self.found = if has_frames { self.add_frames(chunk) } else { self.add_lines(chunk) };
+        }
+        // Beyond this length the search gives up.
+        if self.line.len() > MAX_LINE_BYTES { Err(io::ErrorKind::Other.into()) } else { Ok(chunk.len()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl ErrorSearch {
-    pub fn feed(&mut self, chunk: &[u8]) -> Option<Refusal> {
+    fn add_frames(&mut self, chunk: &[u8]) -> Option<Refusal> {
+        self.line.extend_from_slice(chunk);
+        let mut rest = &self.line[..];
+        while let Some(len) = aws_events::whole_frame_len(rest) {
+            if let Some(exception) = aws_events::exception_in(&rest[..len]) {
+                return Some(exception);
+            }
+            rest = &rest[len..];
+        }
+        self.line.drain(..self.line.len() - rest.len());
+        None
+    }
+
+    fn add_lines(&mut self, chunk: &[u8]) -> Option<Refusal> {
         let (lines, rest) = chunk.split_at(memrchr(b'\n', chunk).map_or(0, |at| at + 1));
         let error = if self.line.is_empty() || lines.is_empty() {
             self.search(lines)
@@ -37,9 +72,7 @@ impl ErrorSearch {
             let start = mem::take(&mut self.line);
             self.search(&[&start, lines].concat())
         };
-        if self.line.len() + rest.len() <= MAX_LINE_BYTES {
-            self.line.extend_from_slice(rest);
-        }
+        self.line.extend_from_slice(rest);
         error
     }
 
@@ -81,7 +114,8 @@ mod tests {
         let stream = format!("data: {{\"choices\":[{{\"delta\":{{\"content\":\"a\"}}}}]}}\n\n{end}");
         let found = [1, 7, usize::MAX].map(|chunk_len| {
             let mut search = ErrorSearch::default();
-            stream.as_bytes().chunks(chunk_len).any(|chunk| search.feed(chunk).is_some())
+            stream.as_bytes().chunks(chunk_len).for_each(|chunk| search.write_all(chunk).unwrap());
+            search.found.is_some()
         });
         assert!(found == [found[0]; 3], "{end}");
         found[0]

@@ -21,7 +21,7 @@ const BROWSER_FORMATS: [Format; 4] = [Format::Png, Format::Jpeg, Format::Gif, Fo
 const THUMBNAIL_EDGE: u32 = 96;
 
 pub async fn original(services: &Services, image: &ImageReport) -> Option<Base64Image> {
-    render_original(services, image, &recipe(image.original.format)).await
+    render_original(services, image, &recipe(image)).await
 }
 
 pub async fn thumbnail(services: &Services, image: &ImageReport) -> Option<Base64Image> {
@@ -52,9 +52,10 @@ pub async fn response(image: Base64Image) -> Option<Response<Body>> {
 }
 
 /// A file that browsers can show is left at full size, so that the user can compare it with what was sent. Any other
-/// file is converted to a small preview.
-fn recipe(format: Option<Format>) -> Recipe {
-    let is_browser_format = format.is_some_and(|format| BROWSER_FORMATS.contains(&format));
+/// file, and a page of a document, is converted to a preview.
+fn recipe(image: &ImageReport) -> Recipe {
+    let is_browser_format =
+        image.page.is_none() && image.original.format.is_some_and(|format| BROWSER_FORMATS.contains(&format));
     let (budget, max_edge) = if is_browser_format { (64 << 20, 16_384) } else { (1 << 20, 1568) };
     Recipe { animation: true, ..Recipe::plain(&BROWSER_FORMATS, budget, max_edge) }
 }

@@ -18,11 +18,10 @@ impl Describer {
     pub fn warnings(&self, job: &DescribeJob, text: &ImageText) -> Vec<Warning> {
         let failures = || lock(&self.0.failures).get(&job.subject.digest()).cloned().unwrap_or_default();
         match text {
-            ImageText::Ocr(text) => failures()
-                .describer
-                .into_iter()
-                .chain(text.trim().is_empty().then_some(Warning::OcrFoundNothing))
-                .collect(),
+            ImageText::Ocr(text) => {
+                let result = if text.trim().is_empty() { Warning::OcrFoundNothing } else { Warning::OnlyOcrText };
+                failures().describer.into_iter().chain([result]).collect()
+            }
             ImageText::Description(description) => description.gaps.clone().map(Warning::Gaps).into_iter().collect(),
             ImageText::SvgText(_) => vec![Warning::SvgNotDrawn],
             ImageText::None(OmitReason::DescriberFailed | OmitReason::NoDescriber) => {

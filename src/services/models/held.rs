@@ -127,9 +127,9 @@ impl HeldResponse {
         Response::from_parts(self.head, self.start.before(Body::boxed(watched)))
     }
 
-    /// A compressed stream is not searched, since all of it would have to be inflated.
-    fn error_search(&self) -> Option<ErrorSearch> {
-        (self.is_stream() && matches!(self.reader, Inflater::Identity(_))).then(ErrorSearch::default)
+    fn error_search(&self) -> Option<Inflater<ErrorSearch>> {
+        let encoding = ContentEncoding::of(&self.head.headers).filter(|_| self.is_stream())?;
+        Inflater::new(encoding, ErrorSearch::default()).ok()
     }
 }
 
@@ -150,7 +150,7 @@ struct Watched<F, B> {
     body: Incoming,
     /// It is taken as soon as the outcome is known, so that the rest of the stream is not parsed.
     pending: Option<(Inflater<ReplyReader>, F)>,
-    search: Option<ErrorSearch>,
+    search: Option<Inflater<ErrorSearch>>,
     on_break: Option<B>,
 }
 
@@ -162,7 +162,8 @@ impl<F: FnOnce(Reply), B: FnOnce(Break)> Watched<F, B> {
     }
 
     fn look_for_break(&mut self, chunk: &[u8], has_failed: bool) {
-        let error = self.search.as_mut().and_then(|search| search.feed(chunk));
+        self.search.take_if(|search| !chunk.is_empty() && search.feed(chunk).is_err());
+        let error = self.search.as_mut().and_then(|search| search.sink().found.take());
         if let Some(cause) = error.map(Break::Error).or(has_failed.then_some(Break::Connection))
             && let Some(on_break) = self.on_break.take()
         {

@@ -138,6 +138,27 @@ async fn the_summary_names_each_loss_and_what_was_billed() {
 }
 
 #[tokio::test]
+async fn the_summary_says_when_a_later_turn_made_up_for_a_loss() {
+    let (provider, describer) = (Provider::start().await, Provider::describer().await);
+    let settings = json!({"upstreams": {"openai": {"url": provider.url}}});
+    let home = Home::new(settings.clone());
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    let url = format!("{}/chat/completions", run.first_line);
+    let body = Bytes::from(wire::ask(Chat, "blind", [images::png(1)]).1.to_string());
+    post(&url, "sk-proj-1", body.clone()).await;
+    home.configure(json!({"upstreams": settings["upstreams"], "auxiliary": describer.as_auxiliary()}));
+    soon(async {
+        while !provider.last().prose().contains("DESCRIBED") {
+            post(&url, "sk-proj-1", body.clone()).await;
+        }
+    })
+    .await;
+    let printed = run.finish().await.1;
+    assert!(printed.contains("pixgate: lost until a later turn: img_"), "{printed}");
+    assert!(printed.contains("pixgate: billed to the key in `auxiliary`: 1 description\n"), "{printed}");
+}
+
+#[tokio::test]
 async fn the_summary_counts_failures_and_gives_the_last_cause() {
     let provider = Provider::start().await;
     provider.refuse(401, "PRIVATE-WORDS", |_| true);

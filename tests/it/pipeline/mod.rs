@@ -13,6 +13,7 @@ mod history;
 mod images;
 mod lessons;
 mod local_servers;
+mod losses;
 mod probes;
 mod recordings;
 mod recovery;

@@ -1,7 +1,13 @@
 //! What the inspector, the log and the metrics say of requests that did not simply succeed.
 
-use std::{io, net::TcpListener, sync::Mutex, time::Duration};
+use std::{
+    io::{self, Write},
+    net::TcpListener,
+    sync::Mutex,
+    time::Duration,
+};
 
+use flate2::{Compression, write::GzEncoder};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, time::sleep};
@@ -124,6 +130,18 @@ async fn an_answer_that_breaks_off_is_a_failure() {
     assert_eq!(pixgate.get("/_pixgate/requests/5").await.json()["request"]["provider_message"], "Overloaded");
     assert!(pixgate.get("/_pixgate/metrics").await.text().contains("pixgate_broken_answers_total 4"));
     wait_until(|| pixgate.log().contains("#3 upstream sighted: the answer broke off: the connection")).await;
+}
+
+#[tokio::test]
+async fn an_error_after_output_is_found_in_a_compressed_stream() {
+    let provider = Provider::start().await;
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(b"data: {\"type\":\"content_block_start\"}\n\nevent: error\ndata: Overloaded\n\n").unwrap();
+    let stream = encoder.finish().unwrap();
+    provider.reply(Reply::bytes(200, stream.clone()).header("content-encoding", "gzip").once());
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    assert_eq!(pixgate.post(&ask(Chat, "sighted", [])).await.body, stream);
+    assert_eq!(pixgate.get("/_pixgate/requests").await.json()["requests"][0]["outcome"], "broke_off");
 }
 
 #[tokio::test]

@@ -29,11 +29,13 @@ const MEANINGS = {
 export function imageCard(image, { url, sentTitle, file }) {
   const { page, frame, verdict, warnings, original, sent, rendition, text } = image;
   const isLink = original.bytes === 0 && !page;
-  const isPreview = !isLink && (page !== undefined || !BROWSER_FORMATS.includes(original.format ?? ""));
+  const isPreview = !isLink && ((page ?? frame) !== undefined || !BROWSER_FORMATS.includes(original.format ?? ""));
   const weight = sent.reduce((sum, tile) => sum + tile.bytes, 0);
   const pieces = `${count(sent.length, verdict === "tiled" ? "tile" : "page")} · ${bytes(weight)}`;
   const sentFacts = sent.length > 1 ? pieces : sent.map(imageFacts).join();
   const name = imageName(image, file);
+  const showsPreviewOfSent = sent.some(({ format }) => !BROWSER_FORMATS.includes(format ?? ""));
+  const afterTitle = showsPreviewOfSent ? `${sentTitle} (preview)` : sentTitle;
   const originalCaption = (/** @type {string} */ title) =>
     caption(title, page ? "" : imageFacts(original), image.tokens_before);
 
@@ -43,7 +45,7 @@ export function imageCard(image, { url, sentTitle, file }) {
     urls: isLink ? [] : [`${url}/original?digest=${image.handle}`],
   };
   const after = {
-    caption: caption(sentTitle, sentFacts || (text === null ? asItCame(isLink) : "text"), image.tokens_after),
+    caption: caption(afterTitle, sentFacts || (text === null ? asItCame(isLink) : "text"), image.tokens_after),
     urls: sent.map((_, tile) => `${url}/sent/${tile}?digest=${rendition}`),
   };
   const enlarge = () => openViewer(name, image, before, after);
@@ -81,7 +83,7 @@ function asItCame(isLink) {
 export function fileCard(file, sentTitle) {
   const { handle, name, kind, verdict, warnings, media_type, pages, recording, text } = file;
   const length = recording?.seconds && clock(recording.seconds);
-  const extent = pages !== null && count(pages, unit(file));
+  const extent = pages !== null && unit(file) !== "part" && count(pages, unit(file));
   const facts = [media_type ?? kind, file.bytes > 0 && bytes(file.bytes), length, extent, name !== null && handle];
   const textOrSound = recording === undefined && file.pages_sent === null ? "an MP3" : "its text";
   const substitute = recording?.frames ? "the frames in which something changed" : textOrSound;
@@ -106,6 +108,7 @@ function sentOfFile(file) {
   const { verdict, pages, pages_sent, recording } = file;
   if (recording) return recordingFacts(recording);
   if (pages_sent === null || pages === null) return ["omitted", "dropped"].includes(verdict) ? "a note" : "the file";
+  if (unit(file) === "part" && pages_sent === pages) return "its text";
   return `the text of ${pages_sent < pages ? `${number(pages_sent)} of ` : ""}${count(pages, unit(file))}`;
 }
 

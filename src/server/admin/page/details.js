@@ -96,12 +96,12 @@ function heading(line, details, link) {
 function costs({ outcome }, { request, tokens_saved, tokens_of_stand_ins }) {
   const wasAnswered = outcome === "answered" || outcome === "broke_off";
   const change = `About ${count(Math.abs(tokens_saved), "token")} ${tokens_saved < 0 ? "added" : "saved"} on images.`;
-  const standIns = `About ${count(tokens_of_stand_ins, "token")} added for attachments of unknown cost.`;
+  const standIns = `Descriptions, converted files and notes cost about ${count(tokens_of_stand_ins, "token")}.`;
   const { client_key, configured_key, unbilled } = request.own_calls;
   const calls = Object.entries({
     "Billed to the client's key": client_key,
     "Billed to the key in auxiliary": configured_key,
-    "Unanswered, or sent without a key": unbilled,
+    "Own requests that got no answer or had no key": unbilled,
   });
   return [
     wasAnswered && tokens_saved !== 0 && change,
