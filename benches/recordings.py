@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import stand
@@ -122,7 +122,7 @@ def video_part(file: Path) -> object:
     return {"type": "video_url", "video_url": {"url": url}}
 
 
-def run(command: Sequence[str], folder: Path, *, watch: bool = False) -> tuple[float, float, tuple[float, float]]:
+def run(command: list[str], folder: Path, *, watch: bool = False) -> tuple[float, float, tuple[float, float]]:
     """The time by the clock and of the processor, and the megabytes of the chooser and of the largest process."""
     began, chooser = time.perf_counter(), 0.0
     discard = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
