@@ -27,6 +27,8 @@ CACHE = Path(tempfile.gettempdir(), "pixgate-legibility")
 MIN_CONFIDENCE = 85
 # The recall of a picture with fewer words says nothing.
 MIN_WORDS = 15
+# These are Tesseract's layouts. A search for scattered text takes it many minutes on a page full of words.
+SCATTERED_TEXT, BLOCK_OF_TEXT = "11", "6"
 
 
 @dataclass(frozen=True)
@@ -196,24 +198,24 @@ def rewrite(url: str, model: Model) -> list[str]:
 
 
 def view(urls: Sequence[str], model: Model, read_size: tuple[int, int] | None, tilt: float = 0) -> View:
-    """Without a `read_size`, and for tiles, an image is read at twice its size, which suits Tesseract."""
+    """A drawn page has no `read_size`. It is read at twice its size, which suits Tesseract, and so is a tile."""
     images = [model.sees(open_url(url)) for url in urls]
     words: dict[str, float] = {}
     for image in images:
         size = read_size if read_size and len(images) == 1 else scaled(image.size, 2)
         grey = image.convert("L").resize(size, Image.Resampling.BICUBIC).rotate(-tilt, Image.Resampling.BICUBIC)
-        for word, confidence in read(grey):
+        for word, confidence in read(grey, SCATTERED_TEXT if read_size else BLOCK_OF_TEXT):
             words[word] = max(confidence, words.get(word, 0))
     return View(model.tokens(images), max(map(len, urls)), words)
 
 
-def read(grey: Image.Image) -> list[tuple[str, float]]:
+def read(grey: Image.Image, layout: str) -> list[tuple[str, float]]:
     """Returns the words of three letters or more, with their confidence. OCR is slow, so its output is kept."""
     file = encode(ImageOps.invert(grey) if has_light_strokes(grey) else grey, "ppm")
-    table = CACHE / hashlib.sha256(file).hexdigest()
+    table = CACHE / f"{hashlib.sha256(file).hexdigest()}.{layout}"
     if not table.exists():
-        # These ask for scattered text, under uneven light.
-        options = ["--psm", "11", "-c", "thresholding_method=2", "-c", "tessedit_do_invert=0"]
+        # This thresholding copes with uneven light.
+        options = ["--psm", layout, "-c", "thresholding_method=2", "-c", "tessedit_do_invert=0"]
         command, one_thread = ["tesseract", "stdin", "stdout", *options, "tsv"], os.environ | {"OMP_THREAD_LIMIT": "1"}
         table.write_bytes(subprocess.run(command, input=file, env=one_thread, capture_output=True, check=True).stdout)
     rows = [line.split("\t") for line in table.read_text().splitlines()[1:]]
