@@ -81,7 +81,7 @@ impl Reservation {
                 released.await;
             }
         };
-        timeout(self.memory_limit.max_wait, wait).await.map_err(|_| MemoryError::Busy)
+        Box::pin(timeout(self.memory_limit.max_wait, wait)).await.map_err(|_| MemoryError::Busy)
     }
 
     pub fn try_take(&self, bytes: usize) -> bool {

@@ -89,6 +89,7 @@ impl<'a> SlotFinder<'a> {
             question,
             tool: None,
             result: None,
+            has_call_id: false,
             // Such a conversation may open with a screenshot, on which the model makes its first click.
             computer_use: role == Role::User && self.has_computer_tool,
             user_position: None,
@@ -125,6 +126,7 @@ impl<'a> SlotFinder<'a> {
             role: Role::Tool,
             tool,
             result: Some(result),
+            has_call_id: id.is_some(),
             context_text: call.arguments,
             computer_use,
             ..context

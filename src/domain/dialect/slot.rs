@@ -40,6 +40,7 @@ pub(super) struct MessageContext<'a> {
     pub tool: Option<Value<'a>>,
     /// The index in the request's [`CallLog`](super::CallLog), in a tool result.
     pub result: Option<usize>,
+    pub has_call_id: bool,
     pub computer_use: bool,
     /// The nearest user content, which takes what this position cannot hold.
     pub user_position: Option<InsertionPoint>,
@@ -112,9 +113,9 @@ impl<'a> Slot<'a> {
         self.context.tool?.text()
     }
 
-    /// Whether the slot is in the result of a tool call.
-    pub fn is_in_tool_result(&self) -> bool {
-        self.context.result.is_some()
+    /// Whether the slot is in a tool's result that names its call by an id.
+    pub fn has_call_id(&self) -> bool {
+        self.context.has_call_id
     }
 
     /// Whether the provider's own computer tool took this screenshot, or the user gave it beside such a tool.

@@ -70,7 +70,7 @@ impl Coordinates {
     /// What holds unless one of the `calls` that may have returned the image is known to take a screenshot.
     pub fn built_in(dialect: Dialect, slot: &Slot<'_>, calls: &[ToolCall<'_>]) -> Self {
         // With `previous_response_id`, a result comes without its call.
-        let is_from_unknown_tool = slot.is_in_tool_result() && calls.is_empty();
+        let is_from_unknown_tool = slot.has_call_id() && calls.is_empty();
         if slot.is_computer_use() && dialect.quirks().clicks_on_grid {
             Self::Grid
         } else if slot.is_computer_use() || is_from_unknown_tool {

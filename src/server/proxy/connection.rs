@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use http::{HeaderMap, HeaderValue, Request, Response, Version, header};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::Service};
@@ -50,10 +50,12 @@ impl Proxy {
         let io = TokioIo::new(IdleTimeout::new(stream, self.client_timeout));
         let mut connection = pin!(builder.serve_connection_with_upgrades(io, handler));
         let closing = self.stopping.run_until_cancelled(until_idle(&streams, self.client_timeout));
+        // The set polls its future only when that is woken, and not on every read and write, which would take two locks.
+        let mut closing = FuturesUnordered::from_iter([closing]);
         let ended = tokio::select! {
             biased;
             ended = connection.as_mut() => ended,
-            _ = closing => {
+            _ = closing.next() => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
             }

@@ -16,16 +16,16 @@ pub const TOKEN: HeaderName = HeaderName::from_static("x-pixgate-token");
 /// This response header says what was done to the request's attachments.
 pub const REPORT: HeaderName = HeaderName::from_static("x-pixgate-report");
 
-const HOP_BY_HOP: [HeaderName; 9] = [
-    header::CONNECTION,
-    HeaderName::from_static("keep-alive"),
-    HeaderName::from_static("proxy-connection"),
-    header::PROXY_AUTHENTICATE,
-    header::PROXY_AUTHORIZATION,
-    header::TE,
-    header::TRAILER,
-    header::TRANSFER_ENCODING,
-    header::UPGRADE,
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
 ];
 
 /// Codex, Claude Code and OpenCode mark a subagent's requests with these headers.
@@ -99,9 +99,11 @@ pub fn prepare_request(headers: &mut HeaderMap) {
 
 pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrading: bool) {
     let protocol = if upgrading { headers.get(header::UPGRADE).cloned() } else { None };
-    let listed = tokens(headers, header::CONNECTION).filter_map(|name| HeaderName::from_bytes(name).ok());
-    let present = headers.keys().filter(|name| HOP_BY_HOP.contains(name)).cloned();
-    for name in listed.chain(present).collect::<Vec<_>>() {
+    let listed: Vec<_> = tokens(headers, header::CONNECTION).collect();
+    let is_hop_by_hop = |name: &str| {
+        HOP_BY_HOP.contains(&name) || listed.iter().any(|token| token.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    for name in headers.keys().filter(|name| is_hop_by_hop(name.as_str())).cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
     if let Some(protocol) = protocol {

@@ -156,7 +156,7 @@ impl Proxy {
             Err(error) => Err(error),
         };
         match routed {
-            Ok(outbound) if outbound.is_upgrade() => self.upgrade(outbound, endpoint, flags).await,
+            Ok(outbound) if outbound.is_upgrade() => Box::pin(self.upgrade(outbound, endpoint, flags)).await,
             Ok(outbound) => {
                 let recording = self.start_recording(&outbound);
                 recording.update(|record| record.calls_model = calls_model);

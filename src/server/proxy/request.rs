@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_ENCODING};
 use hyper::body::{Body as _, Incoming};
 use tokio::time::Instant;
 use tracing::warn;
@@ -98,10 +98,15 @@ impl Proxy {
         body: Incoming,
         recording: &Recording,
     ) -> Result<Response<Body>, ProxyError> {
-        let received = self.body_reader.read(body, flags.awaits_continue).await?;
+        let mut received = self.body_reader.read(body, flags.awaits_continue).await?;
         let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
-        let parsed = unless_it_panics(&self.services.panics, self.parse(&outbound, &received)).await;
-        let body = parsed.unwrap_or(Ok(RequestBody::Unreadable))?;
+        let body = match received.text_only.take_if(|_| !outbound.head.headers.contains_key(CONTENT_ENCODING)) {
+            Some(text_only) => RequestBody::Text(text_only, received.bytes.clone()),
+            None => {
+                let parsed = unless_it_panics(&self.services.panics, Box::pin(self.parse(&outbound, &received))).await;
+                parsed.unwrap_or(Ok(RequestBody::Unreadable))?
+            }
+        };
         let allowance = self.body_reader.allowance(&received);
         let call = Call { outbound: &outbound, endpoint, flags, recent_calls: RecentCalls::default(), allowance };
         let (response, reply) =
@@ -151,7 +156,7 @@ impl Transport for Http<'_> {
         let mut response = self.outbound.send(request).await.map(HeldResponse::new);
         let reply = match &mut response {
             _ if !outgoing.may_be_resent => None,
-            Ok(response) => early_reply(response).await,
+            Ok(response) => Box::pin(early_reply(response)).await,
             Err(error) if error.is_hang_up() => Some(Reply::Refused(Refusal::hang_up())),
             Err(_) => Some(Reply::Unclear),
         };

@@ -43,7 +43,8 @@ type Dialed = MaybeHttpsStream<TcpIo>;
 /// Adds the upstream's TLS and a time limit to what a [`Dialer`] opens.
 #[derive(Clone)]
 pub struct Connector {
-    with_tls: HttpsConnector<Dialer>,
+    /// hyper clones the connector several times for each request, and seldom calls it.
+    with_tls: Arc<HttpsConnector<Dialer>>,
     proxies: Arc<Matcher>,
 }
 
@@ -66,8 +67,8 @@ impl Connector {
         let proxies = Arc::new(proxies());
         let dialer = Dialer { to_http_proxy: http1().wrap_connector(tcp.clone()), tcp, proxies: proxies.clone() };
         let with_http2 =
-            Self { with_tls: http1().enable_http2().wrap_connector(dialer.clone()), proxies: proxies.clone() };
-        (with_http2, Self { with_tls: http1().wrap_connector(dialer), proxies })
+            Self { with_tls: http1().enable_http2().wrap_connector(dialer.clone()).into(), proxies: proxies.clone() };
+        (with_http2, Self { with_tls: http1().wrap_connector(dialer).into(), proxies })
     }
 
     /// A request without TLS has no tunnel, so it carries the proxy's credentials itself.
@@ -110,13 +111,15 @@ impl Service<Uri> for Connector {
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.with_tls.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, target: Uri) -> Self::Future {
         let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection within {CONNECT_TIMEOUT:?}"));
-        timeout(CONNECT_TIMEOUT, self.with_tls.call(target)).map(move |connected| connected.map_err(late)?).boxed()
+        timeout(CONNECT_TIMEOUT, HttpsConnector::clone(&self.with_tls).call(target))
+            .map(move |connected| connected.map_err(late)?)
+            .boxed()
     }
 }
 
