@@ -16,7 +16,7 @@ spec:
       terminationGracePeriodSeconds: 125
       initContainers:
         - name: pixgate
-          image: pixgate:0.2.0
+          image: pixgate:0.3.0
           restartPolicy: Always
           env:
             # Only the pod reaches it. For Prometheus, listen on 0.0.0.0:7494 and set PIXGATE_ACCESS_TOKEN.

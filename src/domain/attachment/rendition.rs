@@ -87,7 +87,7 @@ pub enum Shown {
 pub struct EncodedImage {
     pub format: Format,
     pub size: Size,
-    /// Only a tile or a padded image has this, and none that was stored by release 0.2.0.
+    /// Only a tile or a padded image has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
     /// The file's bytes. The worker and the store keep them after the JSON, not in it.
