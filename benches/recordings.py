@@ -85,7 +85,7 @@ def known_recording(provider: Server, folder: Path, recording: Path) -> None:
 def scaling(folder: Path, recording: Path) -> None:
     """The minute is looped at a low rate and quality, so that an hour of it is a file that can be attached."""
     light = folder / "light.mp4"
-    subprocess.run([*FFMPEG, "-i", recording, "-r", "5", "-preset", "veryfast", "-crf", "40", light], check=True)
+    subprocess.run([*FFMPEG, "-i", recording, "-r", "1", "-preset", "veryfast", "-crf", "44", light], check=True)
     table("`pixgate attach`", "File", "Processor", "Peak of the process that chooses frames", "Peak of any process")
     for minutes in (1, 10, 60):
         looped = folder / f"{minutes}.mp4"
