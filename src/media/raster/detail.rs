@@ -10,6 +10,10 @@ use super::canvas::{Canvas, luma};
 const CLEAR_PERIOD: f64 = 3.3;
 /// A smaller swing in brightness is grain.
 const MIN_CONTRAST: u8 = 20;
+/// Scaling lowers the contrast of thin strokes. So those with less than this, such as a pencil's, need more pixels, up to
+/// the factor below.
+const CLEAR_CONTRAST: f64 = 80.0;
+const MAX_FAINT_FACTOR: f64 = 1.4;
 /// A longer period needs no more than a quarter of the pixels, which is less than any image is scaled to.
 const MAX_PERIOD: usize = 16;
 /// Only every second row and column is read.
@@ -30,12 +34,12 @@ pub(in crate::media) fn least_scale(canvas: &Canvas) -> f64 {
     let lumas: Vec<_> = canvas.pixels().iter().copied().map(luma).collect();
     let columns = width.div_ceil(BLOCK);
     let mut blocks = vec![Periods::default(); columns * height.div_ceil(BLOCK)];
-    let mut count = |x: usize, y: usize, period| blocks[y / BLOCK * columns + x / BLOCK].add(period);
+    let mut count = |x: usize, y: usize, stroke| blocks[y / BLOCK * columns + x / BLOCK].add(stroke);
     for (y, row) in lumas.chunks_exact(width).enumerate().step_by(LINE_STEP) {
-        find_periods(row.iter().copied(), |x, period| count(x, y, period));
+        find_periods(row.iter().copied(), |x, stroke| count(x, y, stroke));
     }
     for x in (0..width).step_by(LINE_STEP) {
-        find_periods(lumas[x..].iter().copied().step_by(width), |y, period| count(x, y, period));
+        find_periods(lumas[x..].iter().copied().step_by(width), |y, stroke| count(x, y, stroke));
     }
 
     let mut finest: Vec<_> = blocks.iter().filter_map(Periods::finest).collect();
@@ -49,49 +53,66 @@ pub(super) fn has_crowded_strokes(canvas: &Canvas) -> bool {
     const MIN_CROWDED: usize = 100;
     let mut crowded = 0;
     for row in canvas.rows().step_by(ROW_STEP) {
-        find_periods(row.iter().copied().map(luma), |_, period| crowded += usize::from(period as f64 <= CLEAR_PERIOD));
+        find_periods(row.iter().copied().map(luma), |_, stroke| {
+            crowded += usize::from(stroke.period as f64 <= CLEAR_PERIOD)
+        });
     }
     crowded >= MIN_CROWDED
 }
 
-/// Finds each place where the brightness turns, and reports it with its distance from the last turn in that direction.
-fn find_periods(mut line: impl Iterator<Item = u8>, mut report: impl FnMut(usize, usize)) {
+struct Stroke {
+    /// The distance from the last turn of the brightness in the same direction.
+    period: usize,
+    contrast: u8,
+}
+
+/// Reports each place where the brightness turns.
+fn find_periods(mut line: impl Iterator<Item = u8>, mut report: impl FnMut(usize, Stroke)) {
     let Some(mut peak) = line.next() else { return };
     // While the brightness falls it is inverted, so that a turn is always a drop from the peak.
     let mut inversion = 0;
+    let mut trough = peak;
     let mut last_turns = [None; 2];
     for (at, level) in (1..).zip(line) {
         let level = level ^ inversion;
         peak = peak.max(level);
         if peak - level >= MIN_CONTRAST {
             if let Some(turn) = last_turns[0] {
-                report(at, at - turn);
+                report(at, Stroke { period: at - turn, contrast: peak - trough });
             }
             last_turns = [last_turns[1], Some(at)];
             inversion = !inversion;
-            peak = !level;
+            (trough, peak) = (!peak, !level);
         }
     }
 }
 
-/// How often each period occurs in one block.
+/// The strokes of one block.
 #[derive(Clone, Default)]
-struct Periods([u16; MAX_PERIOD + 1]);
+struct Periods {
+    /// How often each period occurs.
+    counts: [u16; MAX_PERIOD + 1],
+    total_contrast: u32,
+}
 
 impl Periods {
-    fn add(&mut self, period: usize) {
-        if let Some(count) = self.0.get_mut(period) {
+    fn add(&mut self, stroke: Stroke) {
+        if let Some(count) = self.counts.get_mut(stroke.period) {
             *count += 1;
+            self.total_contrast += u32::from(stroke.contrast);
         }
     }
 
-    /// A period is a whole number of pixels, so the result is interpolated within the pixel.
+    /// A period is a whole number of pixels, so the result is interpolated within the pixel. Faint strokes count as
+    /// closer than they are.
     fn finest(&self) -> Option<f64> {
-        let counts = self.0.map(f64::from);
-        let mut to_skip = (counts.iter().sum::<f64>() * FINEST_SHARE).max(MIN_STROKES);
+        let counts = self.counts.map(f64::from);
+        let strokes: f64 = counts.iter().sum();
+        let faint_factor = (CLEAR_CONTRAST * strokes / f64::from(self.total_contrast)).clamp(1.0, MAX_FAINT_FACTOR);
+        let mut to_skip = (strokes * FINEST_SHARE).max(MIN_STROKES);
         for (period, count) in counts.into_iter().enumerate() {
             if count >= to_skip {
-                return Some(period as f64 - 0.5 + to_skip / count);
+                return Some((period as f64 - 0.5 + to_skip / count) / faint_factor);
             }
             to_skip -= count;
         }

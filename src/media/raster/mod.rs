@@ -61,11 +61,11 @@ pub(super) fn render(file: &[u8], format: Format, recipe: &Recipe) -> Result<Ren
 
     let is_scaled_down = decoded.size != decoded.full_size;
     let canvas = normalize(decoded, recipe.region)?;
-    let mut content = Content::new(&canvas);
+    let mut content = if is_scaled_down { Content::decoded_from(&canvas, source.size) } else { Content::new(&canvas) };
     let full_canvas;
     if is_scaled_down && may_need_tiles(&content, source.size, recipe) {
         full_canvas = normalize(decode::decode(file, format, &|size| layout::largest_scale(size, recipe))?, None)?;
-        content = Content::new(&full_canvas);
+        content = Content::decoded_from(&full_canvas, source.size);
     }
     let fitter = Fitter::new(&content, format, recipe);
 

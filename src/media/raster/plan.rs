@@ -90,12 +90,18 @@ fn full_if_nearly(scale: f64) -> f64 {
 /// A canvas, and what has been measured of it. A measurement is made only if a decision depends on it.
 pub(super) struct Content<'a> {
     pub canvas: &'a Canvas,
+    /// The canvas's size as a share of the file's, since a JPEG may be decoded at a fraction.
+    pub decoded_scale: f64,
     text: OnceCell<Option<TextSize>>,
 }
 
 impl<'a> Content<'a> {
     pub fn new(canvas: &'a Canvas) -> Self {
-        Self { canvas, text: OnceCell::new() }
+        Self { canvas, decoded_scale: 1.0, text: OnceCell::new() }
+    }
+
+    pub fn decoded_from(canvas: &'a Canvas, full_size: Size) -> Self {
+        Self { decoded_scale: f64::from(canvas.size.long()) / f64::from(full_size.long()), ..Self::new(canvas) }
     }
 
     pub fn plan(&self, recipe: &Recipe) -> Plan {
@@ -124,6 +130,7 @@ impl<'a> Content<'a> {
     }
 
     pub fn has_unreadable_text_at(&self, scale: f64) -> bool {
-        scale < NEARLY_FULL_SCALE && self.text().is_some_and(|text| text.small * scale < UNREADABLE_TEXT)
+        scale * self.decoded_scale < NEARLY_FULL_SCALE
+            && self.text().is_some_and(|text| text.small * scale < UNREADABLE_TEXT)
     }
 }

@@ -3,7 +3,10 @@
 use image::imageops;
 
 use super::*;
-use crate::{domain::attachment::UsefulSize, media::raster::text_size};
+use crate::{
+    domain::attachment::UsefulSize,
+    media::raster::{detail, text_size},
+};
 
 fn tiling() -> Recipe {
     Recipe { tile_dense: true, ..recipe() }
@@ -127,6 +130,15 @@ fn text_that_stays_too_small_is_reported() {
     }
 }
 
+#[test]
+fn faint_strokes_get_more_pixels_than_dark_ones() {
+    let dark = page(720, 600, 1);
+    let mut faint = dark.clone();
+    faint.iter_mut().for_each(|level| *level = 200 + *level / 6);
+    let [dark, faint] = [dark, faint].map(|image| detail::least_scale(&canvas(&image)));
+    assert!((1.39..1.41).contains(&(faint / dark)), "{faint} for {dark}");
+}
+
 /// The decoder would halve this JPEG for an image at the edge.
 #[test]
 fn a_jpeg_with_small_text_is_decoded_at_full_size() {
@@ -135,4 +147,12 @@ fn a_jpeg_with_small_text_is_decoded_at_full_size() {
     let jpeg = file(screenshot, ImageFormat::Jpeg);
     let recipe = Recipe { budget: 1 << 20, reencode: true, ..for_model_that_uses(1000) };
     assert_eq!(only_image(&jpeg, &recipe).size, Size::new(900, 800));
+}
+
+#[test]
+fn text_that_is_too_small_is_reported_also_if_the_decoder_has_scaled_it() {
+    let scan = page(1720, 1000, 3);
+    for format in [ImageFormat::Png, ImageFormat::Jpeg] {
+        assert!(info(&file(scan.clone(), format), &recipe()).text_too_small, "{format:?}");
+    }
 }

@@ -12,7 +12,7 @@ use crate::{
     media::raster::{canvas::Canvas, parallel},
 };
 
-/// No region of an image that pixgate encodes has a higher distortion than this.
+/// No region of an image that pixgate encodes has a higher distortion than this, unless even the best JPEG does.
 pub(super) const FLOOR: f32 = 1.0;
 /// Below this distortion, it is not worth looking for a better encoding.
 pub(super) const NEGLIGIBLE: f32 = 0.4;
