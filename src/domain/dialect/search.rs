@@ -196,7 +196,8 @@ mod tests {
             }
             with_slots += usize::from(has_slots);
         }
-        assert!(proven > 1000 && with_slots > 1000, "{proven} {with_slots}");
+        assert!(proven > 1000, "{proven}");
+        assert!(with_slots > 1000, "{with_slots}");
     }
 
     #[test]

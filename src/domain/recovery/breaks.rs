@@ -41,7 +41,7 @@ impl Write for ErrorSearch {
             let has_frames = *self.has_frames.get_or_insert(aws_events::starts_stream(chunk));
             self.found = if has_frames { self.add_frames(chunk) } else { self.add_lines(chunk) };
         }
-        // Beyond this length the search gives up.
+        // The search gives up at a frame of this length, since it cannot find the next one.
         if self.line.len() > MAX_LINE_BYTES { Err(io::ErrorKind::Other.into()) } else { Ok(chunk.len()) }
     }
 
@@ -72,7 +72,10 @@ impl ErrorSearch {
             let start = mem::take(&mut self.line);
             self.search(&[&start, lines].concat())
         };
-        self.line.extend_from_slice(rest);
+        // A line this long holds an image that the model drew, and is no error.
+        if self.line.len() + rest.len() <= MAX_LINE_BYTES {
+            self.line.extend_from_slice(rest);
+        }
         error
     }
 
@@ -119,6 +122,14 @@ mod tests {
         });
         assert!(found == [found[0]; 3], "{end}");
         found[0]
+    }
+
+    #[test]
+    fn an_error_is_found_after_a_line_that_is_too_long_to_hold() {
+        let mut search = ErrorSearch::default();
+        search.write_all(&vec![b'a'; 2 * MAX_LINE_BYTES]).unwrap();
+        search.write_all(b"\n\ndata: {\"error\":\"No.\"}\n\n").unwrap();
+        assert!(search.found.is_some());
     }
 
     #[test]

@@ -15,7 +15,7 @@ use std::{
 };
 
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header, request::Parts};
-pub use record::{Content, LearnedFinding, Recording, RequestOutcome, RequestRecord};
+pub use record::{Content, LearnedFinding, OpenRecord, RequestOutcome, RequestRecord};
 pub use totals::{NamedLoss, Totals};
 
 use self::{metrics::Metrics, recent::RecentRequests, totals::TotalsCounter};
@@ -87,7 +87,7 @@ impl Admin {
 
     pub async fn answer(&self, page: Page<'_>, head: &Parts) -> Response<Body> {
         // The inspector's futures are boxed, or their size would be added to that of every proxied request.
-        let mut response = match page {
+        match page {
             Page::Inspector(path) if head.method == Method::DELETE && path.starts_with("/models/") => {
                 Box::pin(self.forget_lesson(path)).await
             }
@@ -103,9 +103,7 @@ impl Admin {
             }
             Page::Metrics => content(metrics::MEDIA_TYPE, self.metrics.encode(&self.services)),
             Page::Inspector(path) => Box::pin(self.inspect(path, head.uri.query())).await,
-        };
-        response.headers_mut().extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+        }
     }
 
     pub fn totals(&self) -> Totals {
@@ -197,6 +195,7 @@ fn milliseconds(duration: Duration) -> f64 {
 fn content(media_type: &'static str, body: impl Into<Body>) -> Response<Body> {
     let mut response = Response::new(body.into());
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response.headers_mut().extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 

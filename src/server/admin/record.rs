@@ -127,7 +127,7 @@ pub struct LearnedFinding {
 
 /// A handle on an open record. If every clone is dropped before [`Self::finish`], the client has left.
 #[derive(Clone)]
-pub struct Recording(Arc<Open>);
+pub struct OpenRecord(Arc<Open>);
 
 struct Open {
     admin: Arc<Admin>,
@@ -136,7 +136,7 @@ struct Open {
     secrets: Vec<http::HeaderValue>,
 }
 
-impl Recording {
+impl OpenRecord {
     pub fn start(admin: &Arc<Admin>, upstream: Option<&Arc<Upstream>>, secrets: Vec<http::HeaderValue>) -> Self {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let record =
@@ -179,8 +179,8 @@ impl Recording {
     }
 
     pub fn on_break(&self) -> impl FnOnce(Break) + use<> {
-        let recording = self.clone();
-        move |cause| recording.break_off(cause)
+        let open_record = self.clone();
+        move |cause| open_record.break_off(cause)
     }
 
     /// Corrects the record of a request whose answer had begun. Any other record stays as it is.

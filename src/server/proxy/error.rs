@@ -6,7 +6,7 @@ use http::{HeaderValue, Response, StatusCode, header};
 
 use crate::{
     domain::{dialect::Dialect, provider::Provider},
-    server::admin::Recording,
+    server::admin::OpenRecord,
     services::{
         http::{Body, SendError},
         memory_limit::MemoryError,
@@ -71,9 +71,9 @@ impl ProxyError {
     }
 
     /// Completes the request's record with this error, and returns the response for the client.
-    pub fn respond(&self, dialect: Option<Dialect>, recording: &Recording) -> Response<Body> {
+    pub fn respond(&self, dialect: Option<Dialect>, open_record: &OpenRecord) -> Response<Body> {
         let (status, code) = self.status_and_code();
-        recording.finish_with_error(status.as_u16(), self.to_string(), self.is_hang_up());
+        open_record.finish_with_error(status.as_u16(), self.to_string(), self.is_hang_up());
         let body = dialect.unwrap_or_default().error(code, &format!("pixgate: {self}"), status.is_server_error());
         let mut response = Response::new(body.to_string().into());
         *response.status_mut() = status;

@@ -36,7 +36,7 @@ use crate::{
     pipeline::Settings,
     server::{
         admin,
-        admin::{Admin, Recording},
+        admin::{Admin, OpenRecord},
     },
     services::{
         Services,
@@ -158,17 +158,17 @@ impl Proxy {
         match routed {
             Ok(outbound) if outbound.is_upgrade() => Box::pin(self.upgrade(outbound, endpoint, flags)).await,
             Ok(outbound) => {
-                let recording = self.start_recording(&outbound);
-                recording.update(|record| record.calls_model = calls_model);
-                self.forward(outbound, endpoint, flags, body, recording).await
+                let open_record = self.open_record(&outbound);
+                open_record.update(|record| record.calls_model = calls_model);
+                self.forward(outbound, endpoint, flags, body, open_record).await
             }
             Err(error) => {
                 if !flags.awaits_continue {
                     body::discard(body);
                 }
-                let recording = Recording::start(&self.admin, None, Vec::new());
-                recording.update(|record| record.calls_model = calls_model);
-                error.respond(dialect, &recording)
+                let open_record = OpenRecord::start(&self.admin, None, Vec::new());
+                open_record.update(|record| record.calls_model = calls_model);
+                error.respond(dialect, &open_record)
             }
         }
     }
@@ -200,7 +200,7 @@ impl Proxy {
         Ok(Outbound { client, upstream, head, dialect })
     }
 
-    fn start_recording(&self, outbound: &Outbound) -> Recording {
-        Recording::start(&self.admin, Some(&outbound.upstream), headers::secrets(&outbound.head))
+    fn open_record(&self, outbound: &Outbound) -> OpenRecord {
+        OpenRecord::start(&self.admin, Some(&outbound.upstream), headers::secrets(&outbound.head))
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         provider::Upstream,
         recovery::{Refusal, Reply},
     },
-    server::admin::{Content, Recording},
+    server::admin::{Content, OpenRecord},
     services::{
         http::{Body, encoding::ContentEncoding},
         models::HeldResponse,
@@ -56,34 +56,34 @@ impl Proxy {
         endpoint: Option<Endpoint>,
         flags: RequestFlags,
         body: Incoming,
-        recording: Recording,
+        open_record: OpenRecord,
     ) -> Response<Body> {
         let upstream = outbound.upstream.clone();
         let dialect = outbound.dialect;
         let endpoint = if outbound.head.method == Method::POST { endpoint } else { None };
         let is_model_route = endpoint.is_some();
         let forwarded = match (endpoint, reason_not_to_edit(&upstream, flags)) {
-            (Some(endpoint), None) => self.read_and_send(outbound, endpoint, flags, body, &recording).await,
+            (Some(endpoint), None) => self.read_and_send(outbound, endpoint, flags, body, &open_record).await,
             (_, reason) => {
                 if let Some(reason) = reason
                     && is_model_route
                 {
-                    record_unedited(&recording, reason);
+                    record_unedited(&open_record, reason);
                 }
                 let body = if body.is_end_stream() {
                     Body::default()
                 } else {
                     Body::boxed(IdleTimeout::new(body, self.client_timeout))
                 };
-                outbound.send_unedited(body).await.map(|response| relay(response, &recording))
+                outbound.send_unedited(body).await.map(|response| relay(response, &open_record))
             }
         };
 
-        let mut response = forwarded.unwrap_or_else(|error| error.respond(dialect, &recording));
+        let mut response = forwarded.unwrap_or_else(|error| error.respond(dialect, &open_record));
         if is_model_route {
             log_setup_hint(&upstream, response.status());
         }
-        let report = recording.update(|record| record.report.clone());
+        let report = open_record.update(|record| record.report.clone());
         if let Some(summary) = report.and_then(|report| HeaderValue::try_from(report.header()).ok()) {
             response.headers_mut().insert(headers::REPORT, summary);
         }
@@ -96,10 +96,10 @@ impl Proxy {
         endpoint: Endpoint,
         flags: RequestFlags,
         body: Incoming,
-        recording: &Recording,
+        open_record: &OpenRecord,
     ) -> Result<Response<Body>, ProxyError> {
         let mut received = self.body_reader.read(body, flags.awaits_continue).await?;
-        let mut exchange = Exchange::new(self, recording.clone(), received.bytes.len());
+        let mut exchange = Exchange::new(self, open_record.clone(), received.bytes.len());
         let body = match received.text_only.take_if(|_| !outbound.head.headers.contains_key(CONTENT_ENCODING)) {
             Some(text_only) => RequestBody::Text(text_only, received.bytes.clone()),
             None => {
@@ -113,10 +113,10 @@ impl Proxy {
             exchange.run(&call, body, &mut Http { outbound: &outbound, received: received.bytes }).await?;
 
         let response = response?;
-        recording.update(|record| record.status = Some(response.head.status.as_u16()));
-        let on_break = recording.on_break();
+        open_record.update(|record| record.status = Some(response.head.status.as_u16()));
+        let on_break = open_record.on_break();
         let Some(reply) = reply else { return Ok(response.watch(|reply| _ = exchange.finish(reply), on_break)) };
-        recording.finish(&reply);
+        open_record.finish(&reply);
         Ok(response.watch_rest(on_break))
     }
 
@@ -190,8 +190,8 @@ pub(super) fn reason_not_to_edit(upstream: &Upstream, flags: RequestFlags) -> Op
     }
 }
 
-fn record_unedited(recording: &Recording, reason: Content) {
-    recording.update(|record| record.content = reason);
+fn record_unedited(open_record: &OpenRecord, reason: Content) {
+    open_record.update(|record| record.content = reason);
     if reason == Content::Signed && log_once::not_within(ADVICE_INTERVAL, "signed") {
         warn!(
             "a request signed with SigV4 goes out unedited, but AWS refuses a signature that was made for pixgate's \
@@ -201,18 +201,18 @@ fn record_unedited(recording: &Recording, reason: Content) {
 }
 
 /// Passes on the response to a request that pixgate did not edit, and reads along to complete its record.
-pub(super) fn relay(response: Response<Incoming>, recording: &Recording) -> Response<Body> {
-    let calls_model = recording.update(|record| {
+pub(super) fn relay(response: Response<Incoming>, open_record: &OpenRecord) -> Response<Body> {
+    let calls_model = open_record.update(|record| {
         record.status = Some(response.status().as_u16());
         record.calls_model
     });
     // On any other route, a status that is no error is all there is to know.
     if !calls_model && response.status().as_u16() < 400 {
-        recording.finish(&Reply::Answered);
+        open_record.finish(&Reply::Answered);
         return response.map(Body::Relayed);
     }
-    let (on_break, recording) = (recording.on_break(), recording.clone());
-    HeldResponse::new(response).watch(move |reply| recording.finish(&reply), on_break)
+    let (on_break, open_record) = (open_record.on_break(), open_record.clone());
+    HeldResponse::new(response).watch(move |reply| open_record.finish(&reply), on_break)
 }
 
 /// A client shows these errors too, but it cannot tell where its request went.

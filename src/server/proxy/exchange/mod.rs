@@ -18,7 +18,7 @@ use crate::{
         withheld::Withheld,
     },
     pipeline::{self, RequestContext, Rewritten, ScannedRequest},
-    server::admin::{Content, Recording},
+    server::admin::{Content, OpenRecord},
     services::{
         blocking::beside_sockets,
         http::Credentials,
@@ -29,7 +29,7 @@ use crate::{
 /// If it is dropped before its outcome is recorded, the client has left.
 pub struct Exchange {
     proxy: Arc<Proxy>,
-    pub recording: Recording,
+    pub open_record: OpenRecord,
     /// When the body had arrived.
     received_at: Instant,
     /// Only a request that involves attachments has these.
@@ -71,12 +71,12 @@ pub struct Outgoing {
 
 impl Exchange {
     /// Begins with a body of this length.
-    pub fn new(proxy: &Arc<Proxy>, recording: Recording, bytes: usize) -> Self {
-        recording.update(|record| {
+    pub fn new(proxy: &Arc<Proxy>, open_record: OpenRecord, bytes: usize) -> Self {
+        open_record.update(|record| {
             record.bytes = bytes;
             record.content = Content::Unscanned;
         });
-        Self { proxy: proxy.clone(), recording, received_at: Instant::now(), recovering: None, sent: None }
+        Self { proxy: proxy.clone(), open_record, received_at: Instant::now(), recovering: None, sent: None }
     }
 
     /// Scans, rewrites and sends the request, and returns the client's response. If the reply is not known yet, the
@@ -93,7 +93,7 @@ impl Exchange {
         let panics = &services.panics;
         let mut edited = None;
         match body {
-            RequestBody::Unreadable => self.recording.update(|record| record.content = Content::Unreadable),
+            RequestBody::Unreadable => self.open_record.update(|record| record.content = Content::Unreadable),
             RequestBody::Text(TextOnly { model }, text) => self.record_text(call, model.as_deref(), &text),
             RequestBody::Indexed(json) if call.endpoint.dialect.batched_requests(json.root()).next().is_some() => {
                 let batch = Box::pin(self.rewrite_batch(call, &json));
@@ -141,7 +141,7 @@ impl Exchange {
                 Some(Ok(Step::GiveUp(_, ClientGets::FirstReply)) | Err(_)) => first.unwrap_or(this),
                 _ => this,
             };
-            self.recording.update(|record| record.report = Some(report));
+            self.open_record.update(|record| record.report = Some(report));
             return (response, Some(reply));
         }
     }
@@ -150,14 +150,14 @@ impl Exchange {
     /// on with the client's next try.
     pub fn finish(mut self, mut reply: Reply) -> bool {
         let is_deferred = self.judge_late(&mut reply);
-        self.recording.finish(&reply);
+        self.open_record.finish(&reply);
         is_deferred
     }
 
     async fn scan<'a>(&self, call: &Call<'_>, json: &'a ScannedJson) -> Option<ScannedRequest<'a>> {
         let scanned = pipeline::scan(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await;
         match &scanned {
-            Some(request) => self.recording.update(|record| {
+            Some(request) => self.open_record.update(|record| {
                 record.model = Some(request.model.clone());
                 record.content = Content::Attachments;
             }),
@@ -172,7 +172,7 @@ impl Exchange {
         let is_enabled = self.proxy.settings.load().policy.is_enabled_for(&model);
         // An agent that withholds attachments sends none, and a request that has some is too long to search.
         let withheld = is_enabled.then(|| beside_sockets(text.len(), || Withheld::find(text))).flatten();
-        self.recording.update(|record| {
+        self.open_record.update(|record| {
             record.withheld = withheld;
             record.model = Some(model);
             record.content = if is_enabled { Content::NoAttachments } else { Content::Disabled };
@@ -183,10 +183,10 @@ impl Exchange {
         let batch =
             pipeline::rewrite_batch(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await?;
         let Some(batch) = batch else {
-            self.recording.update(|record| record.content = Content::NoAttachments);
+            self.open_record.update(|record| record.content = Content::NoAttachments);
             return Ok(None);
         };
-        self.recording.update(|record| {
+        self.open_record.update(|record| {
             record.content = Content::Attachments;
             record.model = Some(batch.report.model.clone());
             record.report = Some(batch.report.into());
@@ -204,12 +204,12 @@ impl Exchange {
             whole_history: !call.outbound.is_upgrade(),
             recent_calls: call.recent_calls.clone(),
             allowance: call.allowance.clone(),
-            observer: self.recording.observer(),
+            observer: self.open_record.observer(),
         }
     }
 
     fn record_added_time(&self) {
-        self.recording.update(|record| {
+        self.open_record.update(|record| {
             record.added = self.received_at.elapsed();
             record.stage = Some(Stage::Sending);
         });

@@ -166,7 +166,7 @@ impl Exchange {
             shared.news.notify_waiters();
         }
         if let Step::GiveUp(reason, _) = step {
-            self.recording.update(|record| {
+            self.open_record.update(|record| {
                 record.stop_reason = Some(reason);
                 debug!("#{} is not retried: {reason}", record.id);
             });
@@ -209,7 +209,7 @@ impl Exchange {
             let id = lesson_id(lesson).to_string();
             let learned =
                 LearnedFinding { id, known: finding.to_string(), owner: owner.to_string(), evidence: evidence.clone() };
-            self.recording.update(|record| record.learned.push(learned));
+            self.open_record.update(|record| record.learned.push(learned));
         }
         for StoredLesson { model, finding, owner, .. } in &changes.disproved {
             info!("{model} has answered without this lesson, so it ends: {finding}, for {owner}");
@@ -227,7 +227,7 @@ impl Exchange {
     pub(super) fn record_report(&self, rewritten: &Rewritten<'_>) -> Arc<Report> {
         let recovered = self.pending_fixes().map(Finding::cause).collect();
         let report = Arc::new(Report { recovered, ..rewritten.report.clone() });
-        self.recording.update(|record| {
+        self.open_record.update(|record| {
             record.report = Some(report.clone());
             record.stage = Some(Stage::Sending);
         });
@@ -239,14 +239,14 @@ impl Exchange {
         let changes: Vec<_> = self.pending_fixes().map(ToString::to_string).collect();
         if !changes.is_empty() {
             self.add_step(format!("The request, changed for: {}", changes.join("; ")), reply);
-        } else if matches!(reply, Reply::Refused(_)) || self.recording.update(|record| !record.steps.is_empty()) {
+        } else if matches!(reply, Reply::Refused(_)) || self.open_record.update(|record| !record.steps.is_empty()) {
             self.add_step("The request".to_owned(), reply);
         }
     }
 
     fn add_step(&self, action: String, reply: &Reply) {
-        debug!("#{} {action}: {reply}", self.recording.update(|record| record.id));
-        self.recording.add_step(action, reply);
+        debug!("#{} {action}: {reply}", self.open_record.update(|record| record.id));
+        self.open_record.add_step(action, reply);
     }
 }
 

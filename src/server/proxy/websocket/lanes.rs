@@ -12,7 +12,7 @@ use crate::{
         recovery::{Break, Refusal, Reply, Sent},
     },
     server::{
-        admin::Recording,
+        admin::OpenRecord,
         proxy::exchange::{Call, Exchange},
     },
 };
@@ -31,7 +31,7 @@ pub struct Lane {
     /// The last `response.create`, until it has its outcome.
     response: Option<Exchange>,
     /// The record of the last `response.create`, until its response has ended.
-    unended: Option<Recording>,
+    unended: Option<OpenRecord>,
     /// A later message of another kind that has attachments. The response's outcome is its outcome too.
     addition: Option<Exchange>,
     /// The last message held only the end of the history, so an error's paths do not lead into the whole of it.
@@ -52,7 +52,7 @@ impl Lanes {
     pub fn abandon(&mut self) {
         for (_, lane) in &mut self.0 {
             lane.finish(Reply::Unclear);
-            lane.unended.take().into_iter().for_each(|recording| recording.break_off(Break::Connection));
+            lane.unended.take().into_iter().for_each(|open_record| open_record.break_off(Break::Connection));
         }
     }
 }
@@ -78,12 +78,12 @@ impl Lane {
             (None, _) => {}
         }
         if creates_response {
-            self.unended = Some(exchange.recording.clone());
+            self.unended = Some(exchange.open_record.clone());
             self.response = Some(exchange);
             return;
         }
         // No event answers any other kind of message by itself.
-        exchange.recording.finish(&Reply::Answered);
+        exchange.open_record.finish(&Reply::Answered);
         if exchange.sent.is_some() {
             self.addition = Some(exchange);
         }
@@ -91,8 +91,8 @@ impl Lane {
 
     /// Takes the last event of a response.
     pub fn end(&mut self, event: Value<'_>) {
-        if let Some((recording, refusal)) = self.unended.take().zip(Refusal::in_event(event)) {
-            recording.break_off(Break::Error(refusal));
+        if let Some((open_record, refusal)) = self.unended.take().zip(Refusal::in_event(event)) {
+            open_record.break_off(Break::Error(refusal));
         }
     }
 
@@ -111,7 +111,7 @@ impl Lane {
         let Some(newest) = self.addition.take().or_else(|| self.response.take()) else { return false };
         let should_try_again = newest.finish(reply.clone());
         if let Some(response) = self.response.take() {
-            response.recording.finish(&reply);
+            response.open_record.finish(&reply);
         }
         should_try_again
     }

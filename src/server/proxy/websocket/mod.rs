@@ -41,13 +41,13 @@ impl Proxy {
         endpoint: Option<Endpoint>,
         flags: RequestFlags,
     ) -> Response<Body> {
-        let recording = self.start_recording(&outbound);
+        let open_record = self.open_record(&outbound);
         let dialect = outbound.dialect;
         let is_websocket = headers::has_token(&outbound.head.headers, header::UPGRADE, b"websocket");
         let endpoint = endpoint.filter(|endpoint| is_websocket && endpoint.dialect.quirks().has_websocket);
         match self.handshake(outbound, endpoint, flags).await {
-            Ok(response) => request::relay(response, &recording),
-            Err(error) => error.respond(dialect, &recording),
+            Ok(response) => request::relay(response, &open_record),
+            Err(error) => error.respond(dialect, &open_record),
         }
     }
 

@@ -205,14 +205,14 @@ impl<'a> Relay<'a> {
         scanned: Result<ScannedJson, ScanError>,
         allowance: Arc<Allowance>,
     ) -> Result<Utf8Bytes, MemoryError> {
-        let mut exchange = Exchange::new(self.proxy, self.proxy.start_recording(&self.outbound), text.len());
+        let mut exchange = Exchange::new(self.proxy, self.proxy.open_record(&self.outbound), text.len());
         let json = scanned.inspect_err(|error| {
             warn!("{}: a WebSocket message goes out uninspected, because {error}", self.outbound.upstream.name);
         });
         let message = json.as_ref().ok().map(ScannedJson::root);
         let lane_id = Lanes::id_of(message);
         let creates_response = message.is_some_and(|message| message.text_of("type") == "response.create");
-        exchange.recording.update(|record| {
+        exchange.open_record.update(|record| {
             record.status = Some(StatusCode::SWITCHING_PROTOCOLS.as_u16());
             record.calls_model = creates_response;
         });
