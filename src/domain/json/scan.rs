@@ -6,6 +6,7 @@
 use std::fmt;
 
 use bytes::Bytes;
+use fearless_simd::{Level, dispatch};
 use memchr::{memchr, memchr2};
 
 use super::{PlainRuns, Value};
@@ -190,16 +191,17 @@ pub(super) fn closing_quote(text: &[u8], inside: usize, mut from: usize) -> Opti
         if text[inside..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
             return Some(quote);
         }
-        from = quote + 1 + len_without_closing_quote(&text[quote - 1..]);
+        from = quote + 1 + dispatch!(Level::new(), _ => len_without_closing_quote(&text[quote - 1..]));
     }
 }
 
 /// Counts the bytes from `text[2]` on that certainly hold no closing quote.
 ///
 /// Source code has an escaped quote on almost every line, and `memchr` would stop at each. This loop skips them, and
-/// compiles to SIMD.
+/// compiles to SIMD. It must be inlined to get the instructions that `dispatch!` has found the processor to have.
+#[inline(always)]
 fn len_without_closing_quote(text: &[u8]) -> usize {
-    const STEP: usize = 32;
+    const STEP: usize = 64;
     let may_close = |block: &[u8; STEP + 2]| {
         let closes = |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
         (0..STEP).fold(false, |any, at| any | closes(at))

@@ -5,7 +5,9 @@ mod recover;
 use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
+use futures_util::future::join;
 pub use recover::Recoveries;
+use tokio::task::yield_now;
 
 use self::recover::Recovering;
 use super::{Outbound, Proxy, fail_open::unless_it_panics, headers::RequestFlags};
@@ -25,6 +27,9 @@ use crate::{
         memory_limit::{Allowance, MemoryError},
     },
 };
+
+/// Searching a shorter text takes less time than waking its task once more.
+const MIN_DEFERRED_BYTES: usize = 32 << 10;
 
 /// If it is dropped before its outcome is recorded, the client has left.
 pub struct Exchange {
@@ -91,24 +96,29 @@ impl Exchange {
     ) -> Result<(T::Response, Option<Reply>), MemoryError> {
         let services = self.proxy.services.clone();
         let panics = &services.panics;
-        let mut edited = None;
+        let (mut edited, mut text) = (None, None);
         match body {
             RequestBody::Unreadable => self.open_record.update(|record| record.content = Content::Unreadable),
-            RequestBody::Text(TextOnly { model }, text) => self.record_text(call, model.as_deref(), &text),
+            RequestBody::Text(TextOnly { model }, bytes) => text = self.record_text(call, model.as_deref(), &bytes),
             RequestBody::Indexed(json) if call.endpoint.dialect.batched_requests(json.root()).next().is_some() => {
                 let batch = Box::pin(self.rewrite_batch(call, &json));
                 edited = unless_it_panics(panics, batch).await.unwrap_or(Ok(None))?;
             }
-            RequestBody::Indexed(json) => {
-                if let Some(request) = unless_it_panics(panics, Box::pin(self.scan(call, &json))).await.flatten()
-                    && let Some(first) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await
-                {
-                    return Ok(Box::pin(self.send_and_judge(call, &request, first?, transport)).await);
+            RequestBody::Indexed(json) => match unless_it_panics(panics, Box::pin(self.scan(call, &json))).await {
+                Some(Some(request)) => {
+                    if let Some(first) = unless_it_panics(panics, Box::pin(self.first_rewrite(call, &request))).await {
+                        return Ok(Box::pin(self.send_and_judge(call, &request, first?, transport)).await);
+                    }
                 }
-            }
+                _ => {
+                    text =
+                        self.record_text(call, json.root().get("model").and_then(Value::text).as_deref(), json.text())
+                }
+            },
         }
         self.record_added_time();
-        Ok(transport.send(Outgoing { body: edited, ..Outgoing::default() }).await)
+        let sending = transport.send(Outgoing { body: edited, ..Outgoing::default() });
+        Ok(join(sending, self.record_withheld(text)).await.0)
     }
 
     /// Sends a request that has attachments, and sends it again, changed, for as long as recovery asks for that.
@@ -155,28 +165,35 @@ impl Exchange {
     }
 
     async fn scan<'a>(&self, call: &Call<'_>, json: &'a ScannedJson) -> Option<ScannedRequest<'a>> {
-        let scanned = pipeline::scan(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await;
-        match &scanned {
-            Some(request) => self.open_record.update(|record| {
-                record.model = Some(request.model.clone());
-                record.content = Content::Attachments;
-            }),
-            None => self.record_text(call, json.root().get("model").and_then(Value::text).as_deref(), json.text()),
-        }
-        scanned
+        let request = pipeline::scan(&self.proxy.services, call.endpoint.dialect, json, || self.context(call)).await?;
+        self.open_record.update(|record| {
+            record.model = Some(request.model.clone());
+            record.content = Content::Attachments;
+        });
+        Some(request)
     }
 
-    /// Records a request in which there is nothing to edit.
-    fn record_text(&self, call: &Call<'_>, model_in_body: Option<&str>, text: &[u8]) {
+    /// Records a request in which there is nothing to edit. Returns its body, unless the config turns edits off for it.
+    fn record_text(&self, call: &Call<'_>, model_in_body: Option<&str>, body: &Bytes) -> Option<Bytes> {
         let model = pipeline::model_name(model_in_body, &call.endpoint);
         let is_enabled = self.proxy.settings.load().policy.is_enabled_for(&model);
-        // An agent that withholds attachments sends none, and a request that has some is too long to search.
-        let withheld = is_enabled.then(|| beside_sockets(text.len(), || Withheld::find(text))).flatten();
         self.open_record.update(|record| {
-            record.withheld = withheld;
             record.model = Some(model);
             record.content = if is_enabled { Content::NoAttachments } else { Content::Disabled };
         });
+        is_enabled.then(|| body.clone())
+    }
+
+    /// An agent that withholds attachments sends none, so only text is searched for its words.
+    async fn record_withheld(&self, text: Option<Bytes>) {
+        let Some(text) = text else { return };
+        // The request is written first, and is searched while the provider reads it.
+        if text.len() >= MIN_DEFERRED_BYTES {
+            yield_now().await;
+        }
+        if let Some(withheld) = beside_sockets(text.len(), || Withheld::find(&text)) {
+            self.open_record.update(|record| record.withheld = Some(withheld));
+        }
     }
 
     async fn rewrite_batch(&self, call: &Call<'_>, json: &ScannedJson) -> Result<Option<Chunks>, MemoryError> {
