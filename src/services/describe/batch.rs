@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, StreamExt, future::join_all, stream};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use super::{
@@ -18,6 +18,7 @@ use crate::{
     domain::{
         activity::Stage,
         attachment::{Recipe, Rendition},
+        digest::Digest,
         note::OmitReason,
         text_entry::{StoredText, TextEntry},
         warning::Warning,
@@ -84,25 +85,32 @@ impl Batch<'_> {
         }
 
         let mut replacements = Found::new();
-        let chosen = self.choose(&open, &mut replacements).await;
+        let mut chosen = self.choose(&open, &mut replacements).await;
         let chosen_keys: HashSet<_> = chosen.iter().map(|image| image.key).collect();
-        let described = self.describe_chosen(chosen).await;
+        let mut described = self.describe_chosen(&mut chosen).await;
+        let ocr_deadline = Instant::now() + OCR_WAIT;
+        let mut reads = Vec::new();
+        for image in chosen.into_iter().filter(|image| !described.contains_key(&image.key) && !image.has_ocr_text()) {
+            reads.push(async move { Some((image.key, self.ocr_text(image, ocr_deadline).await?)) });
+        }
+        described.extend(join_all(reads).await.into_iter().flatten());
         let only_has_ocr = self.candidates.is_none() && self.settings.credentials.is_none();
         let is_working = chosen_keys.is_empty() || described.values().any(|entry| only_has_ocr || entry.is_final());
 
-        let mut settling = Vec::new();
-        for image in open.into_iter().filter(|image| !replacements.contains_key(&image.key)) {
+        let (mut skipping, mut postponing) = (Vec::new(), Vec::new());
+        for image in open.into_iter().rev().filter(|image| !replacements.contains_key(&image.key)) {
             match described.get(&image.key) {
                 Some(entry) => image.entry.clone_from(entry),
                 // An image keeps the stand-in that it has had so far.
                 None if image.entry.text.is_some() => {}
-                None => {
-                    let may_skip = is_working && !chosen_keys.contains(&image.key);
-                    settling.push(self.give_note(image, may_skip));
-                }
+                None => match image.place.filter(|_| is_working && !chosen_keys.contains(&image.key)) {
+                    Some(place) => skipping.push(self.skip(image, place, ocr_deadline)),
+                    None => postponing.push(self.postpone(image)),
+                },
             }
         }
-        join_all(settling).await;
+        join_all(postponing).await;
+        stream::iter(skipping).buffer_unordered(self.describer.0.renderer.pool().size()).count().await;
         replacements
     }
 
@@ -161,9 +169,9 @@ impl Batch<'_> {
         }
     }
 
-    /// Tries the vision models, and then OCR. Work that misses its deadline continues in the background, so that the
+    /// Tries the vision models. Work that misses its deadline continues in the background, so that the
     /// next turn finds the result in the store.
-    async fn describe_chosen(&self, mut chosen: Vec<&Image<'_>>) -> Found<TextEntry> {
+    async fn describe_chosen(&self, chosen: &mut [&Image<'_>]) -> Found<TextEntry> {
         // New images go first, so that one that always fails cannot use up the request's trial call. Of those that have
         // failed before, one is tried alone, and the others only if it succeeds.
         chosen.sort_by_cached_key(|image| self.backoff(image).failures);
@@ -175,12 +183,6 @@ impl Batch<'_> {
             entries.insert(first.key, entry);
             entries.extend(self.descriptions(others).await);
         }
-
-        let mut reads = Vec::new();
-        for image in chosen.into_iter().filter(|image| !entries.contains_key(&image.key) && !image.has_ocr_text()) {
-            reads.push(async move { Some((image.key, self.ocr_text(image).await?)) });
-        }
-        entries.extend(join_all(reads).await.into_iter().flatten());
         entries
     }
 
@@ -210,12 +212,12 @@ impl Batch<'_> {
         described.ok()?
     }
 
-    async fn ocr_text(&self, image: &Image<'_>) -> Option<TextEntry> {
+    async fn ocr_text(&self, image: &Image<'_>, deadline: Instant) -> Option<TextEntry> {
         let Subject::File(original) = image.job.subject.clone() else { return None };
         let describer = self.describer.clone();
         let read = async move { describer.read_text(&original, None).await.map(StoredText::Ocr) };
         let store = &self.describer.0.store;
-        let warning = match timeout(OCR_WAIT, store.upgrade_text_entry_once(image.key, "ocr", read)).await {
+        let warning = match timeout_at(deadline, store.upgrade_text_entry_once(image.key, "ocr", read)).await {
             Ok(Some(entry)) => return Some(entry),
             Ok(None) => find_tesseract().map(|_| Warning::OcrFailed),
             Err(_) => Some(Warning::OcrTimedOut),
@@ -224,13 +226,27 @@ impl Batch<'_> {
         None
     }
 
-    /// An image gets the lasting note if it was only one too many, and is postponed if the describer failed.
-    async fn give_note(&self, image: &mut Image<'_>, may_skip: bool) {
-        let news = match image.place {
-            Some(place) if may_skip => TextEntry { text: None, skipped_at: vec![place] },
-            _ => StoredText::Postponed.into(),
+    /// An image that is one too many keeps for good what OCR finds by `deadline`, or else its note. No later turn waits
+    /// for it or changes it.
+    async fn skip(&self, image: &mut Image<'_>, place: Digest, deadline: Instant) {
+        let text = match &image.job.subject {
+            Subject::File(original) if Instant::now() < deadline => {
+                timeout_at(deadline, self.describer.read_text(original, None)).await.ok().flatten()
+            }
+            _ => None,
         };
-        image.entry = self.describer.0.store.upgrade_text_entry(image.key, &news).await;
+        if text.is_some() {
+            self.describer.record_failure(image.job, |failures| failures.describer = Some(Warning::TooManyToDescribe));
+        }
+        let store = &self.describer.0.store;
+        // An empty text is stored too, so that a request that runs beside this one sends the same.
+        let found = StoredText::Ocr(text.unwrap_or_default()).into();
+        image.text_if_skipped = store.upgrade_text_entry(image.key_at(place), &found).await.text;
+        image.entry = store.upgrade_text_entry(image.key, &TextEntry { text: None, skipped_at: vec![place] }).await;
+    }
+
+    async fn postpone(&self, image: &mut Image<'_>) {
+        image.entry = self.describer.0.store.upgrade_text_entry(image.key, &StoredText::Postponed.into()).await;
     }
 
     fn backoff(&self, image: &Image<'_>) -> ImageBackoff {

@@ -19,6 +19,8 @@ pub(super) struct Image<'a> {
     /// Names the image's place in its conversation. The newest `max_images` images have none, and are never skipped.
     pub place: Option<Digest>,
     pub entry: TextEntry,
+    /// What OCR had found when the image was skipped in this place.
+    pub text_if_skipped: Option<StoredText>,
 }
 
 impl Describer {
@@ -43,7 +45,11 @@ impl Describer {
                     entry = Box::pin(store.upgrade_text_entry(key, &entry)).await;
                 }
             }
-            Image { job: &jobs[index], key, place, entry }
+            let mut image = Image { job: &jobs[index], key, place, entry, text_if_skipped: None };
+            if let Some(place) = place.filter(|_| image.is_skipped()) {
+                image.text_if_skipped = Box::pin(store.text_entry(image.key_at(place))).await.and_then(|it| it.text);
+            }
+            image
         };
         join_all((0..jobs.len()).map(load)).await
     }
@@ -59,13 +65,21 @@ impl Image<'_> {
         matches!(self.entry.text, Some(StoredText::Ocr(_)))
     }
 
+    /// The text of a skipped image has a key of its own, so that a description elsewhere does not replace it.
+    pub fn key_at(&self, place: Digest) -> Key {
+        self.key.namespace.key(Digest::of_parts(&[b"skipped", self.key.digest.as_bytes(), place.as_bytes()]))
+    }
+
     fn is_skipped(&self) -> bool {
         self.place.is_some_and(|place| self.entry.skipped_at.contains(&place))
     }
 
     pub fn into_text(self) -> ImageText {
         match self.entry.text {
-            _ if self.is_skipped() => ImageText::None(OmitReason::TooManyToDescribe),
+            _ if self.is_skipped() => match self.text_if_skipped {
+                Some(StoredText::Ocr(text)) if !text.is_empty() => ImageText::Ocr(text),
+                _ => ImageText::None(OmitReason::TooManyToDescribe),
+            },
             Some(StoredText::Final(description)) => ImageText::Description(description),
             Some(StoredText::Ocr(text)) => ImageText::Ocr(text),
             Some(StoredText::Postponed) | None => ImageText::None(OmitReason::DescriberFailed),

@@ -152,3 +152,22 @@ async fn the_automatic_describer_keeps_azures_url_and_the_workspace() {
     }
     assert_eq!(provider.asked()[0].path, "/openai/models?api-version=7");
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_image_that_is_one_too_many_keeps_its_ocr_text_or_its_note() {
+    let (provider, describer, mut pixgate) = with_max_images(1).await;
+    let noted = pixgate.forward(&provider, &reading([1, 2])).await;
+    assert!(noted.prose().contains("too many to describe"));
+
+    pixgate.home = pixgate.home.with_program("tesseract", r"printf '5\t1\t1\t1\t1\t1\t0\t0\t9\t9\t99\tLEGIBLE'");
+    pixgate.restart().await;
+    let read = pixgate.forward(&provider, &reading([3, 4])).await;
+    assert!(read.prose().contains("LEGIBLE") && describer.seen().len() == 2, "{}", read.prose());
+    assert!(pixgate.get("/_pixgate/requests/1").await.text().contains("Raise auxiliary.vision.max_images."));
+    assert!(pixgate.forward(&provider, &reading([3])).await.prose().contains("DESCRIBED-3"));
+
+    pixgate.restart().await;
+    assert_eq!(pixgate.forward(&provider, &reading([1, 2])).await.body, noted.body);
+    assert_eq!(pixgate.forward(&provider, &reading([3, 4])).await.body, read.body);
+}
