@@ -154,17 +154,17 @@ impl Attacher {
     }
 
     async fn check_image(&self, original: &Original) -> anyhow::Result<String> {
+        if media::recording::may_be_screen_recording(&original.payload)
+            && let Some(size) = media::size_in_header(&original.payload)
+            && let Some(frames) = prepare_recording::gif(&self.config, original).await?
+        {
+            return Ok(format!("{size} gif, {frames}"));
+        }
         let drawn = import::draw(&self.renderer, original, &setup::generic_recipe(&self.config))
             .await
             .map_err(|reason| anyhow!(reason))?;
         let ImageInfo { format, size, .. } = drawn.source;
-        let mut summary = format!("{size} {}", format.subtype());
-        if media::recording::may_be_screen_recording(&original.payload)
-            && let Some(frames) = prepare_recording::gif(&self.config, original).await?
-        {
-            summary = format!("{summary}, {frames}");
-        }
-        Ok(summary)
+        Ok(format!("{size} {}", format.subtype()))
     }
 }
 

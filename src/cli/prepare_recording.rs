@@ -46,7 +46,11 @@ pub async fn sound_or_video(config: &Config, original: &Original, is_video: bool
         let (recording, bar) = with_progress(recording.clone(), "frames", length)?;
         let frames = recording.frames(Selection::Changes(config.recordings.max_frames)).await;
         bar.finish_and_clear();
-        if let Some(frames) = unless_lasting(frames, "its frames")? {
+        if let Err(problem @ (RecordingProblem::Unreadable | RecordingProblem::TooCostly)) = frames
+            && tracks.is_some_and(|tracks| tracks.has_sound)
+        {
+            writeln!(io::stderr(), "pixgate: could not prepare its frames: {}", file_reason(&problem.into()))?;
+        } else if let Some(frames) = unless_lasting(frames, "its frames")? {
             summary += &format!(", {} frame(s)", frames.list.frames.len());
         }
     }

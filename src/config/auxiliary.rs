@@ -32,7 +32,6 @@ impl Config {
         };
         Ok(DescriberSettings {
             credentials: server.upstream()?.map(credentials),
-            keyless: key.is_none(),
             names_dialect: settings.api.is_some(),
             model: settings.model.clone(),
             timeout: settings.timeout.0,

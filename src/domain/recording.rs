@@ -75,6 +75,9 @@ pub struct Tracks {
     /// A song's cover is no video.
     pub video: Option<VideoTrack>,
     pub has_sound: bool,
+    /// The sound tracks that play together, such as a system's and a microphone's, with one bit for each index.
+    #[serde(default)]
+    pub sound_to_mix: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,6 +42,8 @@ pub enum Warning {
     TextLacks(Vec<LeftOut>),
     FramesLeftOut(Vec<Setting>),
     /// The string is the reason.
+    NoFrames(String),
+    /// The string is the reason.
     NoTranscript(String),
     TranscriptCutShort(Vec<Setting>),
 }
@@ -138,6 +140,7 @@ impl fmt::Display for Warning {
             Self::FramesLeftOut(settings) => {
                 write!(f, "More changed than the frames show. {}", advice(settings, PROVIDER_LIMIT))
             }
+            Self::NoFrames(reason) => write!(f, "It has no frames: {reason}."),
             Self::NoTranscript(reason) => write!(f, "It has no transcript: {reason}."),
             Self::TranscriptCutShort(settings) => {
                 write!(f, "The transcript was cut short. {}", advice(settings, CONTEXT_LIMIT))

@@ -18,7 +18,10 @@ use crate::{
         policy::Excerpt,
         provider::Workaround,
     },
-    services::{Services, memory_limit::MemoryError},
+    services::{
+        Services,
+        memory_limit::{Allowance, MemoryError},
+    },
 };
 
 /// A file's text is in its sections, in its edit and in the new body.
@@ -46,11 +49,23 @@ pub(super) async fn convert<'a>(
     }
     let mut running = stream::iter(jobs).buffer_unordered(services.renderer.pool().size());
     while let Some((index, items)) = running.next().await {
-        let text_bytes = items.iter().filter_map(|item| item.outcome.done()).map(Outcome::converted_bytes).sum();
-        request.context.allowance.add(text_bytes, COPIES_OF_TEXT).await?;
+        for item in &items {
+            count(&request.context.allowance, item).await?;
+        }
         settled[index] = items;
     }
     Ok(settled.into_iter().flatten().collect())
+}
+
+async fn count(allowance: &Allowance, item: &Item<'_, Progress<ImageTask>>) -> Result<(), MemoryError> {
+    if item.frame.is_some() {
+        return allowance.add(item.base64_len(), 1).await;
+    }
+    let Some(outcome) = item.outcome.done() else { return Ok(()) };
+    match outcome.new_file() {
+        Some(file) => allowance.add(file.base64.len(), 1).await,
+        None => allowance.add(outcome.converted_bytes(), COPIES_OF_TEXT).await,
+    }
 }
 
 /// Returns the file's own item, and after it those of its images.

@@ -15,6 +15,7 @@ use crate::{
         policy::{
             files::{RecordingPlan, SentRecording},
             screenshots::Coordinates,
+            start_in_context,
         },
         provider::Workaround,
         recording::{RecordingProblem, Selection, Time},
@@ -70,7 +71,10 @@ impl Converter<'_> {
             RecordingPlan::Keep => return Some(Outcome::File(None)),
             RecordingPlan::Convert => return None,
             RecordingPlan::Transcode => {
-                let mp3 = self.open(original).mp3().await.ok().filter(|mp3| mp3.base64.len() <= max_len)?;
+                let mp3 = match self.open(original).mp3().await {
+                    Err(problem @ RecordingProblem::TooLong) => return Some(Outcome::Omitted(problem.into())),
+                    mp3 => mp3.ok().filter(|mp3| mp3.base64.len() <= max_len)?,
+                };
                 item.is_transcoded = true;
                 return Some(Outcome::File(Some(FileEdit::NewPart(mp3))));
             }
@@ -107,7 +111,17 @@ impl Converter<'_> {
 
         let transcript = async { if tracks.has_sound { Some(self.transcript(file, &recording).await) } else { None } };
         let (frames, transcript) = tokio::join!(recording.frames(self.selection()), transcript);
-        let (mut converted, images) = self.with_frames(file, &frames?, tracks.length);
+        let (mut converted, images) = match frames {
+            Ok(frames) => self.with_frames(file, &frames, tracks.length),
+            Err(problem) if matches!(transcript, Some(Ok((_, TranscriptReport::Sent, _)))) => {
+                let reason = problem.into();
+                file.warnings.push(Warning::NoFrames(note::file_reason(&reason)));
+                let sections = vec![Section::Text(note::file_omitted(AttachmentKind::Video, &reason))];
+                let report = RecordingReport { seconds: None, frames: 0, transcript: TranscriptReport::Sent };
+                (Converted { sections, extent: Extent::Recording(report) }, Vec::new())
+            }
+            Err(problem) => return Err(problem.into()),
+        };
         if let (Some(transcript), Extent::Recording(report)) = (transcript, &mut converted.extent) {
             let (section, transcript, warning) = transcript.unwrap_or_else(|problem| {
                 let reason = problem.into();
@@ -156,8 +170,7 @@ impl Converter<'_> {
         // A request that only counts tokens pays for no transcript.
         let transcriber = context.settings.transcriber.choose(Some(&context.credentials));
         let text = recording.transcript(transcriber.as_ref().filter(|_| !context.endpoint.counts_tokens)).await?;
-        // A token is about four characters, so this is half of the context.
-        let in_context = self.support.context_tokens.map_or(usize::MAX, |tokens| tokens * 2);
+        let in_context = start_in_context(text.trim(), self.support.context_tokens).chars().count();
         let max_characters = self.request.model_settings.documents.max_characters.get().min(in_context);
         let note = note::transcript(file.kind, file.handle(), file.name().as_deref(), &text, max_characters);
         let report = if text.is_empty() { TranscriptReport::NoSpeech } else { TranscriptReport::Sent };

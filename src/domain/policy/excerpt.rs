@@ -164,6 +164,11 @@ fn choose_images(pages: &mut [ExcerptPage<'_>], max_images: usize) {
     }
 }
 
+/// The start of `text` that fits half of `context_tokens`.
+pub fn start_in_context(text: &str, context_tokens: Option<usize>) -> &str {
+    context_tokens.map_or(text, |context| start_of(text, usize::MAX, (context / 2).saturating_mul(BYTES_PER_TOKEN)))
+}
+
 fn start_of(text: &str, max_characters: usize, max_bytes: usize) -> &str {
     let end = text.char_indices().nth(max_characters).map_or(text.len(), |(offset, _)| offset);
     &text[..text.floor_char_boundary(end.min(max_bytes))]
@@ -193,6 +198,13 @@ mod tests {
         assert_eq!(Excerpt::new(&book, 1..=u32::MAX, &settings(1000, 20), None).left_out, 4..=10);
         assert_eq!(Excerpt::new(&book, 1..=u32::MAX, &settings(1000, 20), Some(500)).left_out, 3..=10);
         assert!(Excerpt::new(&book, 8..=12, &settings(1000, 20), None).left_out.is_empty());
+    }
+
+    #[test]
+    fn a_text_is_measured_against_the_context_in_bytes() {
+        assert_eq!(start_in_context("九千円です", Some(6)), "九千円");
+        assert_eq!(start_in_context("nine thousand", Some(6)), "nine thou");
+        assert_eq!(start_in_context("九千円です", None), "九千円です");
     }
 
     #[test]

@@ -7,7 +7,7 @@ pub mod image_warnings;
 pub mod screenshots;
 mod settings;
 
-pub use excerpt::{Excerpt, ExcerptPage};
+pub use excerpt::{Excerpt, ExcerptPage, start_in_context};
 pub use settings::{
     DocumentSettings, FileOverrides, ImageSettings, Mode, ModelOverride, ModelSettings, Policy, Unsupported,
 };

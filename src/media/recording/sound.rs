@@ -27,6 +27,12 @@ pub fn is_silent(samples: &[u8]) -> bool {
     levels(samples).all(|level| level <= SILENCE)
 }
 
+/// Whether `file` is a WAV with nothing but silence after its header. Samples of another form than ours seem loud.
+pub fn is_silent_wav(file: &[u8]) -> bool {
+    let samples = memchr::memmem::find(file, b"data").and_then(|chunk| file.get(chunk + 8..));
+    file.starts_with(b"RIFF") && samples.is_some_and(is_silent)
+}
+
 /// The offset of the quietest moment in the last quarter of `samples`, where a cut is least likely to split a word.
 pub fn last_pause(samples: &[u8]) -> usize {
     let window = bytes_of(PAUSE);

@@ -88,16 +88,5 @@ fn credentials(settings: &DescriberSettings, client: Option<&Credentials>, may_c
         let can_choose_model = !client.upstream.is_local() && client.dialect.quirks().lists_models;
         return (settings.model.is_some() || can_choose_model).then(|| client.clone());
     };
-    let Some(client) = client.filter(|client| configured.upstream.url.same_origin(&client.upstream.url)) else {
-        return Some(configured.clone());
-    };
-    // The terms in a body hold only in its own dialect. A gateway may serve the describer in another dialect alone.
-    let is_same_provider = configured.upstream.url == client.upstream.url && client.upstream.url.provider().is_some();
-    let mut credentials = if is_same_provider && !settings.names_dialect { client.clone() } else { configured.clone() };
-    credentials.headers = client.headers.clone();
-    // A describer without a key borrows the client's, which was going to this host anyway.
-    if !settings.keyless {
-        credentials.use_key_of(configured);
-    }
-    Some(credentials)
+    Some(configured.on_terms_of(client, !settings.names_dialect))
 }

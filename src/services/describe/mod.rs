@@ -60,8 +60,6 @@ const MAX_REMEMBERED: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
 pub struct DescriberSettings {
     /// If this is `None`, each request uses its own upstream and key.
     pub credentials: Option<Credentials>,
-    /// Whether `credentials` holds no key.
-    pub keyless: bool,
     /// Whether the config says in which dialect to ask.
     pub names_dialect: bool,
     /// If this is `None`, the upstream's cheapest vision model is used.

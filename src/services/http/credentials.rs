@@ -51,6 +51,8 @@ pub struct Credentials {
     query: String,
     /// The client's own URL, if it has Azure's form.
     azure_url: Option<AzureUrl>,
+    /// Whether the config gave no key. One that is no valid header value is still a key, so none is borrowed for it.
+    is_keyless: bool,
     /// In a dry run, pixgate makes no requests of its own to this upstream.
     pub dry_run: bool,
 }
@@ -79,7 +81,7 @@ impl Credentials {
         let terms: Vec<_> = head.uri.query().into_iter().flat_map(|query| query.split('&')).filter(is_term).collect();
         let query = if terms.is_empty() { String::new() } else { format!("?{}", terms.join("&")) };
         let azure_url = AzureUrl::of(&head.uri, dialect);
-        Self { upstream, dialect, headers, prefix, query, azure_url, dry_run: false }
+        Self { upstream, dialect, headers, prefix, query, azure_url, is_keyless: false, dry_run: false }
     }
 
     /// Puts `key` in the header that `dialect` expects. A key that is not a valid header value is left out.
@@ -101,6 +103,7 @@ impl Credentials {
             prefix: String::new(),
             query: String::new(),
             azure_url: None,
+            is_keyless: key.is_none(),
             dry_run: false,
         }
     }
@@ -109,8 +112,25 @@ impl Credentials {
         Self { headers: HeaderMap::new(), dry_run: true, ..Self::with_key(upstream, dialect, None) }
     }
 
+    /// Returns these configured credentials with the client's terms, which hold on the client's own host. Without a key
+    /// of their own they borrow the client's, which was going to that host anyway.
+    pub fn on_terms_of(&self, client: Option<&Self>, may_change_dialect: bool) -> Self {
+        let Some(client) = client.filter(|client| self.upstream.url.same_origin(&client.upstream.url)) else {
+            return self.clone();
+        };
+        // The terms in a body or a query hold only in their own dialect. A gateway may serve a model in another alone.
+        let is_same_provider = self.upstream.url == client.upstream.url && client.upstream.url.provider().is_some();
+        let takes_route = is_same_provider && (may_change_dialect || self.dialect == client.dialect);
+        let mut credentials =
+            Self { headers: client.headers.clone(), ..if takes_route { client } else { self }.clone() };
+        if !self.is_keyless {
+            credentials.use_key_of(self);
+        }
+        credentials
+    }
+
     /// Takes the key of `other`, which is for the same host, and keeps every header that does not depend on the key.
-    pub fn use_key_of(&mut self, other: &Self) {
+    fn use_key_of(&mut self, other: &Self) {
         if self.bare_keys().eq(other.bare_keys()) {
             return;
         }

@@ -20,6 +20,9 @@ const MAX_EDGE: u32 = 3840;
 /// From this many frames a second, the frames that no other refers to are not decoded.
 const DENSE_RATE: f64 = 23.0;
 
+/// The MP3's rate is constant, so its size gives its length.
+const MP3_BYTES_PER_SECOND: usize = 8000;
+
 pub struct Ffmpeg {
     ffmpeg: Program,
     ffprobe: Program,
@@ -41,8 +44,8 @@ impl Ffmpeg {
     }
 
     pub(super) async fn probe(&self, file: &Path, caps: Caps) -> Result<Tracks, RecordingProblem> {
-        let entries =
-            "format=duration:stream=index,codec_type,color_space,r_frame_rate,nb_frames,duration:stream_disposition";
+        let entries = "format=duration:stream=index,codec_type,color_space,r_frame_rate,nb_frames,duration,sample_fmt\
+            :stream_disposition:stream_tags=language";
         let arguments = arguments(&format!("-of json -show_error -show_entries {entries}"), file, "");
         let (output, result) = self.ffprobe.start(arguments, Some(file), caps)?.communicate(&[], caps).await;
         // ffprobe writes JSON also about a file that it cannot read. Without any, it has not run.
@@ -79,22 +82,36 @@ impl Ffmpeg {
     }
 
     /// The output is the samples that `media::recording::sound` takes.
-    pub(super) fn start_sound(&self, file: &Path, caps: Caps) -> Result<Running, ProgramError> {
-        let after = format!("-vn -sn -dn -ac 1 -ar {SAMPLE_RATE} {} -f s16le pipe:1", past_the_limit());
+    pub(super) fn start_sound(&self, file: &Path, tracks: Tracks, caps: Caps) -> Result<Running, ProgramError> {
+        let after = format!("{} -ar {SAMPLE_RATE} {} -f s16le pipe:1", mono_sound(tracks), past_the_limit());
         self.start("", file, &after, caps)
     }
 
-    pub(super) async fn mp3(&self, file: &Path, caps: Caps) -> Result<Vec<u8>, RecordingProblem> {
-        let encoding = "-ac 1 -ar 24000 -b:a 64k -map_metadata -1 -map_chapters -1 -bitexact";
-        let after = format!("-vn -sn -dn {encoding} {} -f mp3 pipe:1", past_the_limit());
+    pub(super) async fn mp3(&self, file: &Path, tracks: Tracks, caps: Caps) -> Result<Vec<u8>, RecordingProblem> {
+        let encoding =
+            format!("-ar 24000 -b:a {} -map_metadata -1 -map_chapters -1 -bitexact", MP3_BYTES_PER_SECOND * 8);
+        let after = format!("{} {encoding} {} -f mp3 pipe:1", mono_sound(tracks), past_the_limit());
         let (mp3, result) = self.start("", file, &after, caps)?.communicate(&[], caps).await;
         result?;
-        Ok(mp3)
+        let whole_seconds = mp3.len() / MP3_BYTES_PER_SECOND;
+        if whole_seconds as f64 > Time::MAX_LENGTH.seconds() { Err(RecordingProblem::TooLong) } else { Ok(mp3) }
     }
 
     fn start(&self, before: &str, file: &Path, after: &str, caps: Caps) -> Result<Running, ProgramError> {
         self.ffmpeg.start(arguments(&format!("-nostdin -filter_threads 2 {before}"), file, after), Some(file), caps)
     }
+}
+
+/// By itself ffmpeg takes one track, which may be the one without the speech.
+fn mono_sound(tracks: Tracks) -> String {
+    let mut arguments = "-vn -sn -dn -ac 1".to_owned();
+    let indexes = (0..u32::BITS).filter(|index| tracks.sound_to_mix & (1 << index) != 0);
+    let inputs: Vec<_> = indexes.map(|index| format!("[0:{index}]")).collect();
+    if inputs.len() > 1 {
+        let mix = format!("{}amix=inputs={}:normalize=0", inputs.concat(), inputs.len());
+        arguments += &format!(" -filter_complex_threads 1 -filter_complex {mix}");
+    }
+    arguments
 }
 
 /// A header may lie about the length, so ffmpeg stops by itself just after the reader has seen that it is too long.
@@ -147,7 +164,16 @@ struct Stream {
     /// Matroska gives neither the number of frames nor a track's length.
     nb_frames: String,
     duration: String,
+    /// Only sound that this ffmpeg can decode has one.
+    sample_fmt: String,
     disposition: Disposition,
+    tags: Tags,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tags {
+    language: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -163,6 +189,7 @@ impl Probe {
             length: self.format.duration.parse().ok().map(Time::from_seconds),
             video: self.streams.iter().find(is_video).map(Stream::video_track),
             has_sound: self.streams.iter().any(|stream| stream.codec_type == "audio"),
+            sound_to_mix: self.sound_to_mix(),
         };
         match tracks {
             Tracks { video: None, has_sound: false, .. } => Err(RecordingProblem::Unreadable),
@@ -170,9 +197,21 @@ impl Probe {
             _ => Ok(tracks),
         }
     }
+
+    /// A track in a second language is a translation, which would drown the first.
+    fn sound_to_mix(&self) -> u32 {
+        let sounds = self.streams.iter().filter(|stream| !stream.sample_fmt.is_empty());
+        let first = sounds.clone().find_map(Stream::language);
+        let together = sounds.filter(|stream| stream.language().is_none() || stream.language() == first);
+        together.fold(0, |bits, stream| bits | 1_u32.checked_shl(stream.index).unwrap_or(0))
+    }
 }
 
 impl Stream {
+    fn language(&self) -> Option<&str> {
+        Some(self.tags.language.as_str()).filter(|language| !matches!(*language, "" | "und"))
+    }
+
     fn video_track(&self) -> VideoTrack {
         // The matrix of BT.2020 is close to that of BT.709. ffmpeg takes video without a label for BT.601.
         let is_high_definition = self.color_space == "bt709" || self.color_space.starts_with("bt2020");

@@ -42,7 +42,7 @@ impl Recording {
     pub async fn frames(&self, selection: Selection) -> Result<Frames, RecordingProblem> {
         let step = serde_json::to_vec(&selection).unwrap_or_default();
         let make = async move |recording: Self| {
-            if recording.original.payload.starts_like_gif() {
+            if recording.is_gif {
                 recording.gif_frames(selection).await
             } else {
                 recording.video_frames(selection).await

@@ -36,8 +36,9 @@ use super::{
 };
 use crate::{
     domain::{
-        attachment::{AttachmentKind, Base64File, Original, encode},
+        attachment::{AttachmentKind, Base64File, Original, Payload, encode},
         digest::Digest,
+        document::FileKind,
         recording::{RecordingProblem, Time, Tracks},
     },
     util::{log_once, sync::lock},
@@ -69,7 +70,7 @@ struct Inner {
     /// Recordings have permits of their own, because one can take minutes, and images must not wait for that.
     ffmpeg_permits: Semaphore,
     transcription_permits: Semaphore,
-    /// The keys of work that has missed a request's deadline.
+    /// The keys of work that has missed a request's deadline and is still under way.
     overdue: Mutex<LruCache<Key, ()>>,
     backoffs: Mutex<LruCache<Digest, transcript::Backoff>>,
     counters: Counters,
@@ -89,7 +90,12 @@ pub type OnProgress = Arc<dyn Fn(Time) + Send + Sync>;
 #[derive(Clone)]
 pub struct Recording {
     shared: Arc<Inner>,
-    original: Original,
+    digest: Digest,
+    is_gif: bool,
+    kind: FileKind,
+    base64_len: usize,
+    /// The payload keeps its whole request in memory and in the memory limit, so it is dropped once `file` is written.
+    payload: Arc<Mutex<Option<Payload>>>,
     /// ffmpeg has to seek in an MP4, so it cannot read one from a pipe. The file is deleted with the last clone.
     file: Arc<OnceCell<NamedTempFile>>,
     /// The time at which the request that waits for the results began. Any other caller waits to the end.
@@ -119,10 +125,14 @@ impl Recordings {
     }
 
     pub fn open(&self, original: &Original) -> Recording {
-        let (shared, original) = (self.0.clone(), original.clone());
+        let payload = &original.payload;
         Recording {
-            shared,
-            original,
+            shared: self.0.clone(),
+            digest: original.digest,
+            is_gif: payload.starts_like_gif(),
+            kind: FileKind::of_non_image(&payload.head(), payload.label(), payload.name().as_deref()),
+            base64_len: payload.text().len(),
+            payload: Arc::new(Mutex::new(Some(payload.clone()))),
             file: Arc::default(),
             request_began: None,
             on_progress: None,
@@ -164,7 +174,7 @@ impl Recording {
         let transcode = async |recording: Self| {
             let (ffmpeg, tracks) = (find_ffmpeg()?, recording.tracks().await?);
             let _permit = permit(&recording.shared.ffmpeg_permits).await?;
-            let mp3 = ffmpeg.mp3(recording.file().await?, recording.caps_for(tracks)).await?;
+            let mp3 = ffmpeg.mp3(recording.file().await?, tracks, recording.caps_for(tracks)).await?;
             on_blocking_thread(move || encode(&mp3)).await.ok_or(RecordingProblem::Unprocessed)
         };
         let base64 = self.get_or_make(b"mp3", transcode).await?;
@@ -179,30 +189,24 @@ impl Recording {
         F: Future<Output = Result<Bytes, RecordingProblem>> + Send + 'static,
     {
         let store = &self.shared.store;
-        let key =
-            Namespace::Renditions.key(Digest::of_parts(&[b"recording", EPOCH, step, self.original.digest.as_bytes()]));
+        let key = Namespace::Renditions.key(Digest::of_parts(&[b"recording", EPOCH, step, self.digest.as_bytes()]));
         if let Some(stored) = store.get(key).await {
             return Ok(stored);
         }
-        let ffmpeg = Ffmpeg::find();
-        let conditions = format!("{:?} {:?}", ffmpeg.as_ref().map(Ffmpeg::identity), self.shared.caps);
+        let conditions = format!("{:?} {:?}", Ffmpeg::find().as_ref().map(Ffmpeg::identity), self.shared.caps);
         let attempt_key = key.namespace.key(Digest::of_parts(&[key.digest.as_bytes(), conditions.as_bytes()]));
         let attempt = || {
-            let (store, making) = (store.clone(), make(self.in_background()));
+            let (shared, making) = (self.shared.clone(), make(self.in_background()));
             async move {
-                match making.await {
-                    Ok(result) => _ = store.add(key, result).await,
-                    Err(problem) if problem.is_lasting() => return Some(frame::pack(&problem, &[])),
-                    Err(_) => {}
-                }
-                None
+                let outcome = make_and_store(&shared.store, key, attempt_key, making).await;
+                lock(&shared.overdue).pop(&attempt_key);
+                // The result goes straight to those who wait, since the store may not have kept it.
+                Some(frame::pack(&outcome.as_ref().err(), outcome.as_ref().ok().cloned().as_slice()))
             }
         };
-        let attempt = Box::pin(store.get_or_compute(attempt_key, attempt));
-        if let Some((problem, _)) = self.wait(key, FFMPEG_WAIT, attempt).await?.and_then(frame::unpack) {
-            return Err(problem);
-        }
-        store.get(key).await.ok_or(ffmpeg.map_or(RecordingProblem::NoFfmpeg, |_| RecordingProblem::Unprocessed))
+        let outcome = self.wait(attempt_key, FFMPEG_WAIT, store.join_flight(attempt_key, attempt)).await?;
+        let (problem, mut result) = outcome.and_then(frame::unpack::<Option<_>>).unwrap_or_default();
+        result.pop().ok_or(problem.unwrap_or(RecordingProblem::Unprocessed))
     }
 
     /// Waits for `work`, which goes on by itself, as long as the request may.
@@ -232,7 +236,13 @@ impl Recording {
     }
 
     async fn decoded(&self) -> Result<Vec<u8>, RecordingProblem> {
-        let payload = self.original.payload.clone();
+        let Some(payload) = lock(&self.payload).clone() else {
+            let path = self.file.get().ok_or(RecordingProblem::Unprocessed)?.path().to_owned();
+            return on_blocking_thread(move || std::fs::read(path).ok())
+                .await
+                .flatten()
+                .ok_or(RecordingProblem::Unprocessed);
+        };
         let decoded = on_blocking_thread(move || payload.decode()).await.ok_or(RecordingProblem::Unprocessed)?;
         decoded.map(|(file, _)| file).map_err(|_| RecordingProblem::BadEncoding)
     }
@@ -248,7 +258,33 @@ impl Recording {
                 RecordingProblem::Unprocessed
             })
         };
-        Ok(self.file.get_or_try_init(write).await?.path())
+        let file = self.file.get_or_try_init(write).await?;
+        *lock(&self.payload) = None;
+        Ok(file.path())
+    }
+}
+
+async fn make_and_store(
+    store: &Store,
+    key: Key,
+    problem_key: Key,
+    making: impl Future<Output = Result<Bytes, RecordingProblem>>,
+) -> Result<Bytes, RecordingProblem> {
+    // A run that has just ended may have stored the result.
+    if let Some(stored) = store.get(key).await {
+        return Ok(stored);
+    }
+    if let Some((problem, _)) = store.get(problem_key).await.and_then(frame::unpack) {
+        return Err(problem);
+    }
+    match making.await {
+        Ok(result) => Ok(store.add(key, result).await),
+        Err(problem) => {
+            if problem.is_lasting() {
+                store.add(problem_key, frame::pack(&problem, &[])).await;
+            }
+            Err(problem)
+        }
     }
 }
 
@@ -263,4 +299,30 @@ fn find_ffmpeg() -> Result<Ffmpeg, RecordingProblem> {
 
 async fn permit(permits: &Semaphore) -> Result<SemaphorePermit<'_>, RecordingProblem> {
     timeout(QUEUE_TIMEOUT, permits.acquire()).await.ok().and_then(Result::ok).ok_or(RecordingProblem::Unprocessed)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::services::store::{Location, Quotas, Retention};
+
+    #[tokio::test]
+    async fn work_is_overdue_only_until_it_ends() {
+        let retention = Retention { quotas: Quotas::default(), keep_originals: Duration::ZERO };
+        let pool = Pool::new(1, Caps { processor_time: Duration::ZERO, memory_bytes: 0 });
+        let recordings =
+            Recordings::new(Client::new(None).unwrap(), Store::new(&Location::Memory, retention).unwrap(), &pool);
+        let recording = recordings.open(&Original::new(Payload::new(encode(b"sound"), None)));
+        let (release, released) = oneshot::channel();
+        let slow = async |_| Err(released.await.unwrap());
+        let late = recording.clone().for_request(Instant::now() - FFMPEG_WAIT);
+        assert_eq!(late.get_or_make(b"step", slow).await, Err(RecordingProblem::Unfinished));
+        assert_eq!(lock(&recordings.0.overdue).len(), 1);
+
+        release.send(RecordingProblem::TooLong).unwrap();
+        assert_eq!(recording.get_or_make(b"step", async |_| Ok(Bytes::new())).await, Err(RecordingProblem::TooLong));
+        assert!(lock(&recordings.0.overdue).is_empty());
+    }
 }

@@ -62,16 +62,10 @@ impl TranscriberSettings {
     /// What the config names has no fallback, because it may have been chosen to keep sound from everyone else.
     pub fn choose(&self, client: Option<&Credentials>) -> Option<Transcriber> {
         let client = client.filter(|client| !client.dry_run);
-        let mut credentials = self.credentials.as_ref().or(client)?.clone();
-        if let Some(configured) = &self.credentials
-            && let Some(client) = client.filter(|client| configured.upstream.url.same_origin(&client.upstream.url))
-        {
-            // The client's terms hold on its own host. Without a key of its own, the transcriber borrows the client's.
-            credentials.headers = client.headers.clone();
-            if configured.keys().next().is_some() {
-                credentials.use_key_of(configured);
-            }
-        }
+        let credentials = match &self.credentials {
+            Some(configured) => configured.on_terms_of(client, false),
+            None => client?.clone(),
+        };
         let model = self.model.clone().or_else(|| credentials.upstream.provider.transcription_model.clone());
         let is_automatic = self.credentials.is_none();
         (model.is_some() || !is_automatic).then_some(Transcriber {

@@ -63,7 +63,7 @@ impl Recording {
     /// The text is empty if nothing is said. Without a `transcriber`, only a stored transcript can be had.
     pub async fn transcript(&self, transcriber: Option<&Transcriber>) -> Result<String, RecordingProblem> {
         let store = &self.shared.store;
-        let key = transcript_key(self.original.digest);
+        let key = transcript_key(self.digest);
         if let Some(text) = store.text_entry(key).await.and_then(final_text) {
             return Ok(text);
         }
@@ -76,14 +76,16 @@ impl Recording {
 
         self.observer.enter(Stage::Transcribing);
         let (recording, own) = (self.in_background(), transcriber.clone());
+        let run = key.namespace.key(attempt);
         let make = async move {
             let text = recording.transcribe(&own).await;
+            lock(&recording.shared.overdue).pop(&run);
             text.inspect_err(|&problem| recording.back_off(attempt, problem)).ok().map(stored_text)
         };
         // Each transcriber has its own run, since another key's failure says nothing about this one.
         let work = attempt.to_string();
         let entry =
-            self.wait(key, transcriber.timeout, Box::pin(store.upgrade_text_entry_once(key, &work, make))).await?;
+            self.wait(run, transcriber.timeout, Box::pin(store.upgrade_text_entry_once(key, &work, make))).await?;
         entry
             .and_then(final_text)
             .ok_or_else(|| failure().map_or(RecordingProblem::Unprocessed, |(problem, _)| problem))
@@ -101,7 +103,13 @@ impl Recording {
         let _permit = permit(&self.shared.transcription_permits).await?;
         let has_ffmpeg = Ffmpeg::find().is_some();
         if let Some((mime, extension)) = self.format_to_send_as_it_is(has_ffmpeg) {
-            match self.call(transcriber, &SoundFile { bytes: self.decoded().await?.into(), mime, extension }).await {
+            let bytes = Bytes::from(self.decoded().await?);
+            // Writing the file frees the request. The call needs no file, so it goes ahead without one.
+            let _ = self.file().await;
+            if sound::is_silent_wav(&bytes) || has_ffmpeg && self.is_silent().await == Ok(true) {
+                return Ok(String::new());
+            }
+            match self.call(transcriber, &SoundFile { bytes, mime, extension }).await {
                 Err(CallError::Status(StatusCode::PAYLOAD_TOO_LARGE)) if has_ffmpeg => {}
                 answer => return answer.map_err(|_| RecordingProblem::TranscriberFailed),
             }
@@ -117,22 +125,27 @@ impl Recording {
     }
 
     fn format_to_send_as_it_is(&self, has_ffmpeg: bool) -> Option<(&'static str, &'static str)> {
-        let payload = &self.original.payload;
-        let FileKind::Audio(Some(mime)) =
-            FileKind::of_non_image(&payload.head(), payload.label(), payload.name().as_deref())
-        else {
-            return None;
-        };
+        let FileKind::Audio(Some(mime)) = self.kind else { return None };
         let (formats, max_len) =
             if has_ffmpeg { (&FORMATS[..2], SHORT_BASE64) } else { (&FORMATS[..], MAX_UPLOAD_BASE64) };
-        formats.iter().copied().find(|(known, _)| *known == mime && payload.text().len() <= max_len)
+        formats.iter().copied().find(|(known, _)| *known == mime && self.base64_len <= max_len)
+    }
+
+    /// This holds all the samples at once, so it is only for a short file.
+    async fn is_silent(&self) -> Result<bool, RecordingProblem> {
+        let (ffmpeg, tracks) = (find_ffmpeg()?, self.tracks().await?);
+        let caps = self.caps_for(tracks);
+        let (samples, result) = ffmpeg.start_sound(self.file().await?, tracks, caps)?.communicate(&[], caps).await;
+        result?;
+        let check = move || !samples.is_empty() && sound::is_silent(&samples);
+        on_blocking_thread(check).await.ok_or(RecordingProblem::Unprocessed)
     }
 
     /// Returns the start and the text of each piece in which something is said.
     async fn transcribe_in_pieces(&self, transcriber: &Transcriber) -> Result<Vec<(Time, String)>, RecordingProblem> {
         let (ffmpeg, tracks) = (find_ffmpeg()?, self.tracks().await?);
         let caps = self.caps_for(tracks);
-        let (mut output, decoder) = ffmpeg.start_sound(self.file().await?, caps)?.split();
+        let (mut output, decoder) = ffmpeg.start_sound(self.file().await?, tracks, caps)?.split();
         let mut piece_bytes = sound::bytes_of(piece_length(tracks));
         let (mut pieces, mut done_bytes) = (Vec::new(), 0);
         let mut samples = BytesMut::new();
@@ -194,7 +207,7 @@ impl Recording {
         }
         let counters = &self.shared.counters;
         if answer.is_ok() { &counters.transcribed } else { &counters.failed }.fetch_add(1, Relaxed);
-        let handle = self.original.digest.handle().for_document();
+        let handle = self.digest.handle().for_document();
         answer.inspect_err(|error| warn!("{transcriber} could not transcribe {handle}: {error}"))
     }
 }

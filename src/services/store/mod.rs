@@ -159,7 +159,7 @@ impl Store {
     }
 
     /// Returns the computation that is under way for `key`, and starts `work` as a task if there is none.
-    fn join_flight<F>(&self, key: Key, work: impl FnOnce() -> F) -> Flight
+    pub(super) fn join_flight<F>(&self, key: Key, work: impl FnOnce() -> F) -> Flight
     where
         F: Future<Output = Option<Bytes>> + Send + 'static,
     {

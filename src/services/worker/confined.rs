@@ -9,6 +9,7 @@ use std::{
     process,
 };
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -107,9 +108,24 @@ fn write_frames(source: Source, selection: Selection) -> io::Result<()> {
             process::exit(1);
         }
     };
-    let found = unless_it_panics(|| recording::frames(BufReader::new(io::stdin().lock()), source, selection, report));
-    write_answer(&match found.unwrap_or(Err(RecordingProblem::Unreadable)) {
+    write_answer(&last_answer(|| recording::frames(BufReader::new(io::stdin().lock()), source, selection, report)))
+}
+
+/// A panic proves nothing about the file, so it gives a problem that is not stored.
+fn last_answer(choose: impl FnOnce() -> Result<(FrameList, Vec<Bytes>), RecordingProblem>) -> Bytes {
+    match unless_it_panics(choose).unwrap_or(Err(RecordingProblem::Unprocessed)) {
         Ok((list, images)) => frame::pack(&FramesAnswer::Done(Ok(list)), &images),
         Err(problem) => frame::pack(&FramesAnswer::Done(Err(problem)), &[]),
-    })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_not_blamed_on_the_file() {
+        let answer = frame::unpack(last_answer(|| panic!("a fault in the chooser")));
+        assert!(matches!(answer, Some((FramesAnswer::Done(Err(RecordingProblem::Unprocessed)), _))));
+    }
 }

@@ -8,6 +8,7 @@ use std::{
     fmt, io,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
+    time::Duration,
 };
 
 use tokio::{
@@ -43,6 +44,7 @@ pub struct Running {
     process: Child,
     /// The first line of its standard error.
     complaint: JoinHandle<String>,
+    caps: Caps,
     pub input: Option<ChildStdin>,
     pub output: ChildStdout,
 }
@@ -70,7 +72,7 @@ impl Program {
     pub fn start(&self, arguments: Vec<OsString>, file: Option<&Path>, caps: Caps) -> Result<Running, ProgramError> {
         // Windows cannot replace a process by another, and killing ours would leave the program running.
         if cfg!(not(unix)) {
-            return Running::start(Command::new(&self.0).args(arguments), Stdio::piped());
+            return Running::start(Command::new(&self.0).args(arguments), Stdio::piped(), caps);
         }
         let task = Task::Program { path: self.0.clone().into(), arguments, file: file.map(Into::into) };
         start_confined(&Job { task, caps }, Stdio::piped())
@@ -83,12 +85,12 @@ pub fn start_frames(source: Source, selection: Selection, input: Stdio, caps: Ca
 }
 
 fn start_confined(job: &Job, input: Stdio) -> Result<Running, ProgramError> {
-    let job = serde_json::to_string(job).map_err(io::Error::from)?;
-    Running::start(Command::new(own_binary()?).args([COMMAND, &job]), input)
+    let json = serde_json::to_string(job).map_err(io::Error::from)?;
+    Running::start(Command::new(own_binary()?).args([COMMAND, &json]), input, job.caps)
 }
 
 impl Running {
-    fn start(command: &mut Command, input: Stdio) -> Result<Self, ProgramError> {
+    fn start(command: &mut Command, input: Stdio, caps: Caps) -> Result<Self, ProgramError> {
         command.env_clear().envs(INHERITED_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.envs(ONE_THREAD).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         // In the proxy's process group, Ctrl-C would end the program before the request that it serves has finished.
@@ -99,7 +101,7 @@ impl Running {
         // With the default of 64 KiB, ffmpeg and its reader would take turns fifty times for each frame.
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&output, 1 << 20);
-        Ok(Self { input: process.stdin.take(), output, complaint: tokio::spawn(first_line(errors)), process })
+        Ok(Self { input: process.stdin.take(), output, complaint: tokio::spawn(first_line(errors)), process, caps })
     }
 
     /// Gives the program `input`, and returns all that it writes, also if it fails.
@@ -120,7 +122,7 @@ impl Running {
     }
 
     pub fn split(self) -> (ChildStdout, Ending) {
-        (self.output, Ending { process: self.process, complaint: self.complaint })
+        (self.output, Ending { process: self.process, complaint: self.complaint, caps: self.caps })
     }
 }
 
@@ -128,17 +130,23 @@ impl Running {
 pub struct Ending {
     process: Child,
     complaint: JoinHandle<String>,
+    caps: Caps,
 }
 
 impl Ending {
     pub async fn wait(mut self) -> Result<(), ProgramError> {
+        // Its standard error closes as it ends, and its time can be read only until it has been waited for.
+        let complaint = self.complaint.await.unwrap_or_default();
+        let used = self.process.id().and_then(processor_time);
+        // The kernel measures the cap more coarsely than the time that it reports.
+        let was_near_cap = used.is_some_and(|used| used >= self.caps.processor_time / 2);
         let status = self.process.wait().await?;
         if status.success() {
             return Ok(());
         }
-        let message = format!("{status}: {}", self.complaint.await.unwrap_or_default());
+        let message = format!("{status}: {complaint}");
         Err(match status.code() {
-            _ if hit_a_cap(status) || was_killed(status) => ProgramError::TooCostly,
+            _ if hit_a_cap(status) || was_killed(status) && was_near_cap => ProgramError::TooCostly,
             // 127 is the loader's code for a missing library, and 255 is ffmpeg's after a signal.
             None | Some(COULD_NOT_START | 127 | 255) => ProgramError::Transient(message),
             Some(_) => ProgramError::Failed(message),
@@ -152,7 +160,14 @@ pub async fn within<T>(caps: Caps, work: impl Future<Output = Result<T, ProgramE
     timeout(caps.wall_clock_time(), work).await.unwrap_or_else(too_slow)
 }
 
-/// The kernel ends a process with SIGKILL when its processor time, or the machine's memory, has run out.
+/// Only Linux gives this. It counts user and system time in hundredths of a second.
+fn processor_time(process: u32) -> Option<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+    times.map(|hundredths| Some(Duration::from_millis(hundredths.parse::<u64>().ok()? * 10))).sum()
+}
+
+/// Linux ends a process with SIGKILL when its processor time has run out, but so may a user or a lack of memory.
 fn was_killed(status: ExitStatus) -> bool {
     #[cfg(unix)]
     return std::os::unix::process::ExitStatusExt::signal(&status) == Some(rustix::process::Signal::KILL.as_raw());

@@ -184,3 +184,46 @@ async fn a_program_runs_under_the_caps_and_cannot_read_the_users_files() {
     let secret = if has_landlock.join().unwrap() { "" } else { "hush" };
     assert!(prose.contains(&format!("time=60; memory=1572864; secret={secret};")), "{prose}");
 }
+
+#[tokio::test]
+async fn frames_reach_the_model_when_the_store_cannot_keep_them() {
+    let (provider, pixgate) = start(json!({"store": "memory", "quotas": {"memory_bytes": 1000}})).await;
+    assert_eq!(states(&pixgate.forward(&provider, &ask(Chat, "sighted", [gif()])).await), STATES);
+}
+
+#[tokio::test]
+async fn frames_count_towards_the_limit_of_their_request() {
+    let (provider, pixgate) = start(json!({})).await;
+    let seen = pixgate.forward(&provider, &ask(Chat, "sighted", [gif()])).await;
+    let frames: usize = seen.images().iter().map(|image| image.text.len()).sum();
+    let (_provider, pixgate) = start(json!({"limits": {"max_request_bytes": frames - 1}})).await;
+    fs::write(pixgate.home.path().join("bug.gif"), gif().file()).unwrap();
+    let token = pixgate.home.stdout(&["attach", "bug.gif"]).await;
+    let request = request(Chat, "sighted", &[json!({"role": "user", "content": token})]);
+    assert_eq!(pixgate.post(&request).await.json()["error"]["code"], "pixgate_request_too_large");
+}
+
+#[tokio::test]
+async fn attaching_a_screen_gif_draws_no_still_of_it() {
+    let (home, mut file) = (Home::new(json!({})), gif().file());
+    // A first frame of one pixel far outside the screen makes a still too costly.
+    let first_frame = memchr::memmem::find(&file, b"!\xf9\x04").unwrap();
+    file.splice(first_frame..first_frame, *b",\0\xf0\0\xf0\x01\0\x01\0\x80\0\0\0\0\0\0\x02\x02\x44\x01\0");
+    fs::write(home.path().join("bug.gif"), file).unwrap();
+    assert!(home.stdout(&["attach", "bug.gif"]).await.starts_with("[pixgate:"));
+}
+
+#[tokio::test]
+#[ignore = "needs ffmpeg"]
+async fn a_video_whose_picture_is_unreadable_keeps_its_transcript() {
+    let (_transcriber, auxiliary) = transcriber().await;
+    let (provider, pixgate) = start(json!({"auxiliary": auxiliary})).await;
+    let sources = ["-f", "lavfi", "-i", "color=d=2", "-f", "lavfi", "-i", "sine=d=2", "-c:v", "mpeg4", "-c:a", "flac"];
+    let mut file = ffmpeg(&sources, "mkv");
+    let codec = memchr::memmem::find(&file, b"V_MPEG4/ISO/ASP").unwrap();
+    file[codec + 2] = b'X';
+    let prose = pixgate.forward(&provider, &sending("still", &Image::of("video/webm", &file))).await.prose();
+    assert!(prose.contains("[video omitted: the file is damaged") && prose.contains("HEARD-1"), "{prose}");
+    fs::write(pixgate.home.path().join("bug.mkv"), file).unwrap();
+    assert!(pixgate.home.stdout(&["attach", "bug.mkv"]).await.starts_with("[pixgate:"));
+}

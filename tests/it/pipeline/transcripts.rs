@@ -157,3 +157,110 @@ async fn long_sound_is_cut_to_what_the_server_takes_and_no_piece_is_paid_for_twi
     lengths.remove(2);
     assert_eq!(lengths.iter().sum::<usize>() / 32_000, 200, "each second was transcribed once");
 }
+
+#[tokio::test]
+async fn a_transcription_that_goes_on_holds_none_of_the_memory_limit() {
+    let ((transcriber, mut auxiliary), provider) = (transcriber().await, Provider::start().await);
+    auxiliary["transcription"]["timeout"] = json!(0.2);
+    let (_release, reply) = Reply::json(200, &json!({"text": "HEARD"})).held();
+    transcriber.reply(reply.once());
+    let limits = json!({"max_buffered_bytes": 1 << 20, "client_timeout": 10});
+    let pixgate = home(&provider, json!({"auxiliary": auxiliary, "limits": limits})).serve().await;
+    let large = Image::of("audio/wav", &pixgate::media::recording::sound::wav(&vec![1; 1 << 20]));
+    // Only one request at a time may be larger than the limit.
+    for _ in 0..2 {
+        assert!(pixgate.forward(&provider, &sending("deaf", &large)).await.prose().contains("still being converted"));
+    }
+}
+
+#[tokio::test]
+async fn a_transcriber_on_the_clients_host_borrows_its_key_only_if_the_config_has_none() {
+    let client_key = format!("Bearer {KEY}");
+    for (key, sent) in [(None, Some(&*client_key)), (Some("sk-own"), Some("Bearer sk-own")), (Some("sk\nown"), None)] {
+        let provider = Provider::start().await;
+        let auxiliary = json!({"transcription": {"base_url": format!("{}/v1", provider.url), "api_key": key}});
+        let pixgate = home(&provider, json!({"auxiliary": auxiliary})).serve().await;
+        let (path, body) = sending("deaf", &voice_note(1));
+        pixgate.send(&path, &[("x-region", "eu")], Some(body.to_string().into())).await;
+        let mut seen = provider.seen().into_iter().chain(provider.asked());
+        let call = seen.find(|seen| seen.path.ends_with("/transcriptions")).unwrap();
+        assert_eq!((call.header("authorization"), call.header("x-region")), (sent, Some("eu")));
+    }
+}
+
+#[tokio::test]
+async fn a_silent_wav_goes_to_no_transcriber_even_without_ffmpeg() {
+    let ((transcriber, auxiliary), provider) = (transcriber().await, Provider::start().await);
+    let pixgate = home(&provider, json!({"auxiliary": auxiliary})).serve().await;
+    let prose = pixgate.forward(&provider, &sending("deaf", &voice_note(0))).await.prose();
+    assert!(prose.contains("no speech was found") && transcriber.seen().is_empty(), "{prose}");
+}
+
+#[tokio::test]
+#[ignore = "needs ffmpeg"]
+async fn a_short_mp3_goes_as_it_is_unless_it_is_silent() {
+    let ((transcriber, auxiliary), provider) = (transcriber().await, Provider::start().await);
+    let pixgate = with_ffmpeg(home(&provider, json!({"auxiliary": auxiliary}))).serve().await;
+    let [silence, tone] = ["anullsrc=d=2", "sine=d=2"].map(|source| ffmpeg(&["-f", "lavfi", "-i", source], "mp3"));
+    for (file, expected) in [(&silence, "no speech was found"), (&tone, "HEARD-1")] {
+        let prose = pixgate.forward(&provider, &sending("deaf", &Image::of("audio/mp3", file))).await.prose();
+        assert!(prose.contains(expected), "{prose}");
+    }
+    assert!(holds(&transcriber.last(), &tone));
+}
+
+#[tokio::test]
+#[ignore = "needs ffmpeg"]
+async fn a_second_track_is_heard_unless_it_is_a_translation() {
+    let ((_transcriber, auxiliary), provider) = (transcriber().await, Provider::start().await);
+    let pixgate = with_ffmpeg(home(&provider, json!({"auxiliary": auxiliary, "profile": "openai"}))).serve().await;
+    for (language, is_heard) in [("eng", true), ("und", true), ("fra", false)] {
+        let arguments = format!(
+            "-f lavfi -i anullsrc=d=2 -f lavfi -i sine=d=2:r=48000 -map 0 -map 1 -metadata:s:0 language=eng \
+             -metadata:s:1 language={language}"
+        );
+        let sound = Image::of("audio/mp4", &ffmpeg(&arguments.split(' ').collect::<Vec<_>>(), "m4a"));
+        let heard = pixgate.forward(&provider, &sending("hears", &sound)).await.json();
+        let text = heard["messages"][0]["content"][0]["input_audio"]["data"].as_str().unwrap().to_owned();
+        for file in [Image { mime: "audio/mp3".into(), text }, sound] {
+            let prose = pixgate.forward(&provider, &sending("deaf", &file)).await.prose();
+            assert_eq!(prose.contains("HEARD"), is_heard, "{language}: {prose}");
+        }
+    }
+}
+
+/// Its ffprobe finds sound of unknown length, and its ffmpeg runs `script`.
+#[cfg(unix)]
+fn with_made_up_ffmpeg(home: Home, script: &str) -> Home {
+    home.with_program("ffprobe", r#"echo '{"streams": [{"codec_type": "audio"}]}'"#).with_program("ffmpeg", script)
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_mp3_counts_towards_the_limit_and_is_not_cut_in_silence() {
+    let provider = Provider::start().await;
+    let home = home(&provider, json!({"profile": "openai", "limits": {"max_request_bytes": 1 << 20}}));
+    let lasting = |seconds: usize| with_made_up_ffmpeg(home.clone(), &format!("printf %{}s", seconds * 8000));
+    let answer = lasting(200).serve().await.post(&sending("hears", &Image::of("audio/ogg", b"OggS\0one"))).await;
+    assert_eq!(answer.json()["error"]["code"], "pixgate_request_too_large");
+
+    let request = sending("hears", &Image::of("audio/ogg", b"OggS\0two"));
+    let prose = lasting(7201).serve().await.forward(&provider, &request).await.prose();
+    assert!(prose.contains("[audio omitted: the recording is longer than 2 hours"), "{prose}");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_program_that_is_killed_is_too_costly_only_if_it_used_its_time() {
+    let ((_transcriber, auxiliary), provider) = (transcriber().await, Provider::start().await);
+    let home = home(&provider, json!({"auxiliary": auxiliary, "limits": {"image_time": 1}}));
+    let request = sending("deaf", &Image::of("audio/ogg", b"OggS\0one"));
+    let killed = with_made_up_ffmpeg(home.clone(), "").with_program("ffprobe", "kill -9 $$");
+    let prose = killed.serve().await.forward(&provider, &request).await.prose();
+    assert!(prose.contains("could not be processed just now"), "{prose}");
+
+    // On a busy machine the wall clock may end the program first, and a later turn tries again.
+    let pixgate = home.with_program("ffprobe", "while :; do :; done").serve().await;
+    soon(async { while !pixgate.forward(&provider, &request).await.prose().contains("too much memory or time") {} })
+        .await;
+}
