@@ -124,6 +124,10 @@ impl BaseUrl {
         is_loopback(self.authority.host())
     }
 
+    pub fn has_query(&self) -> bool {
+        self.query.is_some()
+    }
+
     pub fn same_origin(&self, other: &Self) -> bool {
         self.scheme == other.scheme && self.authority == other.authority
     }

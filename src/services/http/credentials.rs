@@ -48,7 +48,7 @@ pub struct Credentials {
     /// `/anthropic`.
     pub prefix: String,
     /// The client's query with its `?`, or else nothing.
-    query: String,
+    pub(super) query: String,
     /// The client's own URL, if it has Azure's form.
     azure_url: Option<AzureUrl>,
     /// Whether the config gave no key. One that is no valid header value is still a key, so none is borrowed for it.
@@ -123,6 +123,9 @@ impl Credentials {
         let takes_route = is_same_provider && (may_change_dialect || self.dialect == client.dialect);
         let mut credentials =
             Self { headers: client.headers.clone(), ..if takes_route { client } else { self }.clone() };
+        if self.dialect == client.dialect && !self.upstream.url.has_query() {
+            credentials.query.clone_from(&client.query);
+        }
         if !self.is_keyless {
             credentials.use_key_of(self);
         }

@@ -1,11 +1,9 @@
 //! Tells one client's credentials from another's.
 
-use http::HeaderName;
-
 use super::Credentials;
 use crate::domain::provider::KeyId;
 
-/// A header holds a credential, or chooses the account whose rights apply, if its name ends in one of these words.
+/// A header or parameter holds a credential, or chooses the account whose rights apply, if its name ends in one of these words.
 const LAST_WORDS: [&str; 12] = [
     "authorization",
     "auth",
@@ -24,14 +22,16 @@ const LAST_WORDS: [&str; 12] = [
 impl Credentials {
     /// It is `None` in a dry run. One key has one id, whichever header carries it.
     pub fn key_id(&self) -> Option<KeyId> {
-        let values = self.headers.iter().filter(|(name, _)| identifies_client(name)).map(|(_, value)| value.as_bytes());
+        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let parameters = self.query.split(['?', '&']).filter_map(|pair| pair.split_once('='));
+        let all = headers.chain(parameters.map(|(name, value)| (name, value.as_bytes())));
+        let values = all.filter(|(name, _)| identifies_client(&name.to_ascii_lowercase())).map(|(_, value)| value);
         let keys = values.map(|value| value.strip_prefix(b"Bearer ").unwrap_or(value));
         (!self.dry_run).then(|| KeyId::of(keys.collect()))
     }
 }
 
-fn identifies_client(name: &HeaderName) -> bool {
-    let name = name.as_str();
+fn identifies_client(name: &str) -> bool {
     let is_last = |word| name.strip_suffix(word).is_some_and(|start| start.is_empty() || start.ends_with(['-', '_']));
     // These differ between one client's requests.
     let varies = ["idempotency", "cache", "session"].iter().any(|word| name.contains(word));
@@ -56,7 +56,9 @@ mod tests {
     fn only_credentials_and_accounts_change_the_id() {
         let key = ("authorization", "Bearer one");
         let plain = id("", &[key]);
-        assert_eq!(id("?key=one", &[]), plain);
+        for query in ["?key=one", "?region=eu&api_key=one", "?apiKey=one"] {
+            assert_eq!(id(query, &[]), plain, "{query}");
+        }
         assert_eq!(id("", &[("x-api-key", "one"), ("x-idempotency-key", "7"), ("x-request-id", "8")]), plain);
         for name in ["x-portkey-virtual-key", "cf-aig-authorization", "openai-project", "chatgpt-account-id"] {
             assert_ne!(id("", &[key, (name, "other")]), plain, "{name}");

@@ -32,8 +32,7 @@ async fn a_description_on_the_clients_upstream_has_its_terms_and_none_of_its_con
         let names: Vec<_> = body.as_object().unwrap().keys().collect();
         assert_eq!(names, ["max_tokens", "messages", "model", "new_term", "provider"]);
         assert_eq!(body["provider"], fields["provider"]);
-        // A describer with a URL of its own is called at that URL.
-        assert_eq!(call.path.split_once('?').map(|(_, query)| query), own_key.is_none().then_some("region=eu"));
+        assert_eq!(call.path, "/v1/chat/completions?region=eu");
         assert_eq!(headers.map(|(name, _)| call.header(name)), [Some("eu"), None, Some(key), project]);
     }
 }
