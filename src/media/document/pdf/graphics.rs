@@ -2,11 +2,17 @@
 
 use hayro::{
     hayro_interpret::{DrawMode, DrawProps, Paint},
-    kurbo::{BezPath, PathEl, Point, Rect},
+    kurbo::{BezPath, PathEl, Point, Rect, Shape},
 };
 
 /// A filled rectangle that is at most this many points thick is a line.
 const MAX_RULE_THICKNESS: f64 = 2.5;
+
+/// A wider stroke is a highlighter's, or the bar of a chart.
+const MAX_RULE_WIDTH: f64 = 4.0;
+
+/// A white shape is checked against only this many of the latest lines, which bounds the work.
+const MAX_COVERED_RULES: usize = 64;
 
 /// The bounds of what is drawn besides text.
 #[derive(Default)]
@@ -39,6 +45,9 @@ impl Graphics {
     pub fn add_path(&mut self, path: &BezPath, props: &DrawProps<'_>, mode: &DrawMode, clip: Rect) {
         let is_white = |color: [u8; 4]| color[3] == 0 || color[..3].iter().all(|&channel| channel >= 250);
         match &props.paint {
+            Paint::Color(color) if color.to_rgba().to_rgba8() == [255; 4] && matches!(mode, DrawMode::Fill(_)) => {
+                return self.cover(&(props.transform * path), clip);
+            }
             Paint::Color(color) if is_white(color.to_rgba().to_rgba8()) => return,
             Paint::Color(_) => {}
             // A pattern is a gradient or a tile, and browsers paint photographs as tiles.
@@ -46,12 +55,17 @@ impl Graphics {
                 return self.add_image(props.transform.transform_rect_bbox(path.control_box()).intersect(clip));
             }
         }
-        let is_stroked = !matches!(mode, DrawMode::Fill(_));
+        let stroke_width = match mode {
+            DrawMode::Stroke(stroke) | DrawMode::FillAndStroke(_, stroke) => {
+                Some(f64::from(stroke.line_width) * props.transform.determinant().abs().sqrt())
+            }
+            _ => None,
+        };
         let mut outline = Outline::starting_at(Point::ZERO);
         for element in path.elements() {
             match props.transform * *element {
                 PathEl::MoveTo(point) => {
-                    self.add_outline(&outline, is_stroked, clip);
+                    self.add_outline(&outline, stroke_width, clip);
                     outline = Outline::starting_at(point);
                 }
                 PathEl::LineTo(point) => outline.line_to(point),
@@ -60,7 +74,15 @@ impl Graphics {
                 PathEl::CurveTo(first, second, point) => outline.curve_to(&[first, second, point]),
             }
         }
-        self.add_outline(&outline, is_stroked, clip);
+        self.add_outline(&outline, stroke_width, clip);
+    }
+
+    /// Forgets the lines that a white shape hides.
+    fn cover(&mut self, shape: &BezPath, clip: Rect) {
+        // The white background of a cell reaches to its borders, and leaves them visible.
+        let bounds = shape.control_box().intersect(clip).inflate(-MAX_RULE_THICKNESS, -MAX_RULE_THICKNESS);
+        let is_hidden = |rule: &mut Rect| bounds.contains_rect(*rule) && shape.contains(rule.center());
+        self.rules.extract_if(self.rules.len().saturating_sub(MAX_COVERED_RULES).., is_hidden).for_each(drop);
     }
 
     /// The curve of a chart is often drawn as many short paths, each starting where the last one ended.
@@ -71,7 +93,7 @@ impl Graphics {
         }
     }
 
-    fn add_outline(&mut self, outline: &Outline, is_stroked: bool, clip: Rect) {
+    fn add_outline(&mut self, outline: &Outline, stroke_width: Option<f64>, clip: Rect) {
         if outline.straight_length + outline.other_length == 0.0 || !outline.bounds.overlaps(clip) {
             return;
         }
@@ -80,7 +102,11 @@ impl Graphics {
         let is_rectangular = outline.other_length <= 0.4 * outline.straight_length && outline.straight.len() <= 8;
         if outline.other_length > 0.0 && !is_rectangular {
             self.add_shape(bounds);
-        } else if is_stroked {
+        } else if let Some(width) = stroke_width.filter(|&width| width > MAX_RULE_WIDTH && outline.straight.len() == 1)
+        {
+            let is_level = bounds.width() > bounds.height();
+            self.boxes.push(if is_level { bounds.inflate(0.0, width / 2.0) } else { bounds.inflate(width / 2.0, 0.0) });
+        } else if stroke_width.is_some() {
             self.rules
                 .extend(outline.straight.iter().filter(|side| side.overlaps(clip)).map(|side| side.intersect(clip)));
         } else if is_thin(bounds) {

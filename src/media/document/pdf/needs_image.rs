@@ -112,7 +112,7 @@ fn has_connectors(marks: &Marks) -> bool {
 }
 
 /// As text, a fraction is two unrelated lines. Its bar is as wide as the wider of the two, and both are centred on it.
-/// The line below an underline goes on beyond it.
+/// Unlike an underline or the line above a sum, it has the rest of its formula right beside it.
 fn has_fraction(marks: &Marks) -> bool {
     let is_short = |rule: &&Rect| rule.height() < 1.5 && rule.width() < marks.area.width() / 3.0;
     marks.graphics.rules.iter().filter(is_short).take(MAX_FRACTION_BARS).any(|bar| {
@@ -128,7 +128,14 @@ fn has_fraction(marks: &Marks) -> bool {
         let (Some(above), Some(below)) = (extent(-0.7..-0.1), extent(0.6..1.2)) else { return false };
         let is_centred = |(left, right): (f64, f64)| (left.midpoint(right) - bar.center().x).abs() < 1.0;
         let width = (above.1 - above.0).max(below.1 - below.0);
-        is_centred(above) && is_centred(below) && (-1.0..MAX_GAP).contains(&(bar.width() - width))
+        let is_beside = |glyph: &Glyph| {
+            (0.1..0.45).contains(&((glyph.baseline - bar.center().y) / glyph.size))
+                && (glyph.left - bar.x1).max(bar.x0 - glyph.right) < glyph.size
+        };
+        is_centred(above)
+            && is_centred(below)
+            && (-1.0..MAX_GAP).contains(&(bar.width() - width))
+            && marks.glyphs.iter().any(is_beside)
     })
 }
 

@@ -49,7 +49,8 @@ fn a_page_needs_an_image_only_where_text_cannot_stand_for_it() {
         ("a photograph", image(200, 200, 150) + &words, Some(ImageReason::Figure)),
         ("bars", "50 100 30 90 re 90 100 30 150 re 130 100 30 40 re f ".to_owned() + &words, Some(ImageReason::Figure)),
         ("a flowchart", flowchart, Some(ImageReason::Figure)),
-        ("a fraction", over_line.clone() + &show(55, 113, "12"), Some(ImageReason::Figure)),
+        ("a fraction", over_line.clone() + &show(55, 113, "12") + &show(41, 106, "="), Some(ImageReason::Figure)),
+        ("a sum", over_line.clone() + &show(50, 113, "2900"), None),
         ("an underline", over_line + &show(50, 113, "The next line"), None),
         ("a curve in pieces", curve + &words, Some(ImageReason::Figure)),
         ("codes without a meaning", show_in("X", 50, 100, "ABCDEF"), Some(ImageReason::UnreadableText)),
@@ -91,6 +92,9 @@ fn text_with_a_line_through_it_is_struck_out() {
     assert_eq!(with_line(50, 67, 703), "~~900~~ 750");
     assert_eq!(with_line(50, 67, 699), "900 750", "an underline");
     assert_eq!(with_line(20, 400, 703), "900 750", "a gridline");
+    for drawing in ["11 w 50 703 m 67 703 l S ", "50 703 m 67 703 l S 1 g 40 690 99 30 re f 0 g "] {
+        assert_eq!(read_with(&(drawing.to_owned() + &show(50, 100, "900")), "").page.text, "900", "{drawing}");
+    }
 }
 
 #[test]

@@ -13,6 +13,8 @@ const SECONDS_A_DAY: f64 = 86_400.0;
 
 pub struct NumberFormat {
     kind: Kind,
+    /// Whether a comma after the digits makes the number show in thousands.
+    is_scaled: bool,
     options: FormatOptions,
 }
 
@@ -48,7 +50,11 @@ impl NumberFormat {
 
     pub fn new(code: &str, is_1904: bool) -> Self {
         let date_system = if is_1904 { DateSystem::Date1904 } else { DateSystem::Date1900 };
-        Self { kind: Kind::of(code), options: FormatOptions { date_system, ..FormatOptions::default() } }
+        let is_digit = |c| matches!(c, '0' | '#' | '?');
+        let is_scaled = code
+            .match_indices(',')
+            .any(|(at, _)| code[..at].ends_with(is_digit) && !code[at + 1..].starts_with(is_digit));
+        Self { kind: Kind::of(code), is_scaled, options: FormatOptions { date_system, ..FormatOptions::default() } }
     }
 
     pub fn write(&self, number: f64) -> String {
@@ -82,7 +88,8 @@ impl NumberFormat {
 
     fn shown(&self, format: &ssfmt::NumberFormat, number: f64) -> String {
         // Excel rounds the decimal digits, so 1.005 shows as 1.01 although the nearest binary number is below it.
-        let is_plain = number.fract() == 0.0 || format.has_condition();
+        // ssfmt cuts a whole number off when it scales it, so such a number must not stay whole.
+        let is_plain = !self.is_scaled && (number.fract() == 0.0 || format.has_condition());
         let nudged = if is_plain { number } else { number * (1.0 + 2.0 * f64::EPSILON) };
         let write = |number| format.format(number, &self.options).split_whitespace().collect::<Vec<_>>().join(" ");
         with_sign(number, write(nudged), &if number < 0.0 { write(-nudged) } else { String::new() })
