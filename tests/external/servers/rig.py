@@ -113,6 +113,8 @@ def ollama(home: Path, model: Model, port: int) -> Iterator[None]:
         "OLLAMA_HOST": f"127.0.0.1:{port}",
         "OLLAMA_MODELS": str(TOOLS / "ollama-models" / model.name),
         "OLLAMA_NO_CLOUD": "1",
+        # Half of the default context holds the image of only one page.
+        "OLLAMA_CONTEXT_LENGTH": "8192",
     }
     lines = [f"FROM {MODELS / file}" for file in (model.weights, model.encoder) if file]
     lines += [f'TEMPLATE """{model.ollama_template}"""', "PARAMETER num_thread 1"]
