@@ -9,7 +9,8 @@ use super::{
 use crate::{
     domain::{
         attachment::{AttachmentKind, FileProblem, Format, ImageInfo, Rendition, Shown},
-        dialect::{DetailEdit, Dialect, Edit, SlotContent},
+        dialect::{DetailEdit, Dialect, Edit, Piece, SlotContent},
+        document::DocumentProblem,
         note::{self, OmitReason},
         policy::screenshots::Coordinates,
         provider::{Lesson, Workaround},
@@ -25,6 +26,9 @@ pub(super) fn choose_edits(request: &ScannedRequest<'_>, support: &ModelSupport<
     // A lesson never overrides a config that says where images may stand.
     let learns_positions = request.context.credentials.upstream.limits.user_images_only.is_none();
     for item in items.iter_mut().filter(|item| !stays_text(item)) {
+        if is_lifted(item) && is_damaged(&item.outcome) {
+            item.outcome = Outcome::Omitted(OmitReason::CutOff);
+        }
         let is_image = item.kind == AttachmentKind::Image;
         if let Some((verdict, edit)) = if is_image { replacement(item, dialect) } else { file_replacement(item) } {
             item.verdict = verdict;
@@ -46,24 +50,45 @@ pub(super) fn choose_edits(request: &ScannedRequest<'_>, support: &ModelSupport<
     }
     meet_document_rules(dialect, support, items);
     assemble_sections(items);
+    for item in items.iter_mut().filter(|item| is_lifted(item)) {
+        if let (Some(Piece::Text(text)), _) | (_, Some(text)) = (item.edit.pieces.first_mut(), &mut item.edit.text) {
+            note::mark_as_lifted(text);
+        }
+    }
+}
+
+fn is_lifted(item: &Item<'_>) -> bool {
+    !item.is_page() && item.slot().content.is_serialized()
+}
+
+fn is_damaged(outcome: &Outcome) -> bool {
+    matches!(
+        outcome,
+        Outcome::Omitted(
+            OmitReason::BadFile(FileProblem::Damaged | FileProblem::BadEncoding)
+                | OmitReason::BadDocument(DocumentProblem::Damaged | DocumentProblem::BadEncoding)
+        )
+    )
 }
 
 /// Base64 in a tool's text that pixgate cannot read is not proven useless, as that of a file that was cut off is.
 fn stays_text(item: &Item<'_>) -> bool {
     let is_unread = match &item.outcome {
-        Outcome::Omitted(OmitReason::BadFile(problem)) => {
-            !matches!(problem, FileProblem::Damaged | FileProblem::BadEncoding)
-        }
+        Outcome::Omitted(OmitReason::BadFile(_)) => !is_damaged(&item.outcome),
         Outcome::Omitted(OmitReason::Unprocessed | OmitReason::Unsupported(_)) => true,
         _ => false,
     };
-    is_unread && !item.is_page() && matches!(item.slot().content, SlotContent::Serialized(_))
+    is_unread && is_lifted(item)
 }
 
 fn detail_edit(item: &Item<'_>, dialect: Dialect, lesson: &Lesson) -> DetailEdit {
     let is_refused = |level: &str| lesson.refused_details.iter().any(|refused| refused == level);
     let slot = item.slot();
-    let gets_new_part = item.is_page() || (item.edit.images.is_some() && slot.has_no_image_part_or_detail());
+    let gets_new_part = if item.is_page() {
+        slot.detail().is_none()
+    } else {
+        item.edit.images.is_some() && slot.has_no_image_part_or_detail()
+    };
     let lacks_detail = dialect.quirks().requires_detail && gets_new_part;
     if !lacks_detail && !slot.detail().is_some_and(|level| is_refused(&level)) {
         DetailEdit::Keep

@@ -29,6 +29,8 @@ pub(super) struct Item<'a, Stage = Outcome> {
     pub is_section: bool,
     /// The moment that this image shows, if it is from a recording.
     pub frame: Option<FrameReport>,
+    /// Frames give way to other images from the highest rank down. A recording's best frame and all else have rank 0.
+    pub rank: usize,
     /// What the inspect stage found out about a document.
     pub inspection: Option<Inspection>,
     /// Whether this file was converted only to make room for newer attachments.
@@ -145,6 +147,7 @@ impl<'a> Item<'a, ()> {
             kind: attachment.kind,
             is_section: false,
             frame: None,
+            rank: 0,
             inspection: None,
             converted_for_limit: false,
             untiled_for_limit: false,
@@ -194,6 +197,7 @@ impl<'a, Stage> Item<'a, Stage> {
             kind: self.kind,
             is_section: self.is_section,
             frame: self.frame,
+            rank: self.rank,
             inspection: self.inspection,
             converted_for_limit: self.converted_for_limit,
             untiled_for_limit: self.untiled_for_limit,

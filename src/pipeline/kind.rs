@@ -33,10 +33,12 @@ pub(super) fn kind(slot: &Slot<'_>, payload: Option<&Payload>) -> Option<Attachm
     (slot.part_type() == PartType::Image).then_some(AttachmentKind::Image)
 }
 
-/// Any other base64 may be what the agent asked for, so it stays text.
+/// Any other base64 may be what the agent asked for, so it stays text. SVG is source code.
 fn of_serialized(payload: &Payload) -> Option<AttachmentKind> {
     match media::file_kind(payload, None) {
-        FileKind::Image => media::read_header(&payload.head()).map(|_| AttachmentKind::Image),
+        FileKind::Image => media::read_header(&payload.head())
+            .filter(|(format, _)| *format != Format::Svg)
+            .map(|_| AttachmentKind::Image),
         FileKind::Pdf => payload.head().starts_with(b"%PDF-").then_some(AttachmentKind::Pdf),
         _ => None,
     }

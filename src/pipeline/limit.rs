@@ -54,9 +54,7 @@ pub(super) fn apply_provider_limits(
     support: &ModelSupport<'_>,
     items: &mut [Rendered<'_>],
 ) -> Option<(usize, Task)> {
-    let mut over = over_count_limit(support, items);
-    over.extend(over_size_limit(request, support, items));
-    over.extend(over_document_limits(support, items));
+    let mut over = over_limits(request, support, items);
 
     let can_be_converted = |item: &Rendered<'_>| matches!(item.outcome.done(), Some(Outcome::File(_)));
     if let Some(oldest) = over.iter().copied().filter(|&index| can_be_converted(&items[index])).min() {
@@ -73,12 +71,27 @@ pub(super) fn apply_provider_limits(
         items[tiled].untiled_for_limit = true;
         return Some((tiled, Task::Image(ImageTask::Render(SlotNeeds { single: true, ..SlotNeeds::default() }))));
     }
+    // Frames are too. This is for what `room_for_frames` cannot count: bytes, and the results of later calls.
+    let can_give_way =
+        |item: &&mut Rendered<'_>| item.attachment.in_current_turn && item.rank > 0 && item.outcome.is_attachment();
+    while over.iter().any(|&index| items[index].attachment.in_current_turn)
+        && let Some(frame) = items.iter_mut().filter(can_give_way).max_by_key(|frame| frame.rank)
+    {
+        frame.outcome = Progress::Done(frame.dropped());
+        over.retain(|&index| !items[index].attachment.in_current_turn);
+        over.extend(over_limits(request, support, items));
+    }
     for index in over {
         if !items[index].converted_for_limit {
             items[index].outcome = Progress::Done(items[index].dropped());
         }
     }
     None
+}
+
+fn over_limits(request: &ScannedRequest<'_>, support: &ModelSupport<'_>, items: &[Rendered<'_>]) -> Vec<usize> {
+    [over_count_limit(support, items), over_size_limit(request, support, items), over_document_limits(support, items)]
+        .concat()
 }
 
 /// The indices of the items that are beyond `max_images`.

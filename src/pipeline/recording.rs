@@ -47,6 +47,7 @@ pub(super) fn may_be_recording(item: &Item<'_, ()>, request: &ScannedRequest<'_>
     let Some(Original { payload, .. }) = &item.original else { return false };
     media::recording::may_be_screen_recording(payload)
         && item.slot().takes_several_parts()
+        && item.slot().detail().is_none_or(|level| level != "low")
         && item.coordinates() == Coordinates::Unused
         && !asks_to_edit_images(request.json.root(), &request.model)
 }
@@ -138,19 +139,20 @@ impl Converter<'_> {
 
     fn with_frames<'a>(self, file: &mut Item<'a, ()>, frames: &Frames, length: Option<Time>) -> Sections<'a> {
         let recording = file.handle();
-        // The limit stage would drop the earliest frames rather than those that show the least.
+        let room = self.room_for_frames(file);
         let (captions, images): (Vec<_>, Vec<_>) = frames
-            .best(self.support.profile.max_images.max(1))
+            .best(room)
             .map(|(time, image)| {
                 let frame = Some(FrameReport { recording, seconds: time.seconds() });
+                let rank = frames.list.frames.iter().find(|frame| frame.time == time).map_or(0, |frame| frame.rank);
                 (
                     Section::Image { caption: note::frame_caption(recording, time) },
-                    Item { frame, ..file.section_image(image) },
+                    Item { frame, rank, ..file.section_image(image) },
                 )
             })
             .unzip();
         if frames.list.has_more || images.len() < frames.list.frames.len() {
-            let provider_takes_more = images.len() < self.support.profile.max_images;
+            let provider_takes_more = images.len() < room;
             file.warnings
                 .push(Warning::FramesLeftOut(Vec::from_iter(provider_takes_more.then_some(Setting::MaxFrames))));
         }
@@ -159,6 +161,16 @@ impl Converter<'_> {
         let seconds = Some(length.unwrap_or(frames.list.end).seconds());
         let report = RecordingReport { seconds, frames: images.len(), transcript: TranscriptReport::NoSound };
         (Converted { sections, extent: Extent::Recording(report) }, images)
+    }
+
+    /// The recordings of a turn share what its other attachments leave of the provider's limit, and none takes more than
+    /// half. Later turns play no part, so the past stays as it was sent.
+    fn room_for_frames(self, file: &Item<'_, ()>) -> usize {
+        let limit = self.support.profile.max_images;
+        let turn = self.request.attachments.iter().filter(|other| file.slot().came_with(&other.slot)).map(Item::new);
+        let (recordings, others): (Vec<_>, Vec<_>) =
+            turn.partition(|item| item.kind == AttachmentKind::Video || may_be_recording(item, self.request));
+        (limit.saturating_sub(others.len()) / recordings.len().max(1)).min(limit.div_ceil(2)).max(1)
     }
 
     async fn transcript(

@@ -16,6 +16,7 @@ use crate::{
         policy::{
             ModelSettings,
             screenshots::{Coordinates, ScreenshotTools},
+            source_files::reads_source_file,
         },
         provider::{ModelKey, Scope},
     },
@@ -87,6 +88,13 @@ pub async fn scan<'a>(
     if asks_to_edit_images(json.root(), &model) {
         model_settings.vision = model_settings.vision.for_editing();
     }
+
+    let serialized = found.slots.iter().filter(|slot| slot.content.is_serialized());
+    let mut is_in_source = found
+        .calls
+        .judge_slots(serialized, &context.recent_calls, |_, calls| calls.iter().any(reads_source_file))
+        .into_iter();
+    found.slots.retain(|slot| !(slot.content.is_serialized() && is_in_source.next() == Some(true)));
 
     let mut slots = Vec::new();
     for slot in mem::take(&mut found.slots) {

@@ -90,7 +90,7 @@ pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport
 /// The indices of the attachments in a tool's text that the same result has once already. An agent may put a result's
 /// parts into the message that follows it.
 fn serialized_copies(request: &ScannedRequest<'_>) -> HashSet<usize> {
-    let is_serialized = |attachment: &Attachment<'_>| matches!(attachment.slot.content, SlotContent::Serialized(_));
+    let is_serialized = |attachment: &Attachment<'_>| attachment.slot.content.is_serialized();
     if !request.attachments.iter().any(is_serialized) {
         return HashSet::new();
     }

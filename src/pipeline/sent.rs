@@ -53,7 +53,6 @@ fn sent_attachment(item: &Item<'_>) -> SentAttachment {
         in_current_turn: item.attachment.in_current_turn,
         role: if slot.can_move() && !item.edit.moved { slot.role() } else { Role::User },
         detail: match item.edit.detail {
-            DetailEdit::Keep if item.is_page() => None,
             DetailEdit::Keep => slot.detail().map(Into::into),
             DetailEdit::SetToAuto => Some("auto".to_owned()),
             DetailEdit::Remove => None,

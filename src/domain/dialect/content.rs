@@ -96,6 +96,10 @@ impl<'a> SlotContent<'a> {
         matches!(self, Self::Serialized(_) | Self::Token(_))
     }
 
+    pub fn is_serialized(&self) -> bool {
+        matches!(self, Self::Serialized(_))
+    }
+
     /// The URL or file id, if the file itself is not in the request.
     pub fn reference(&self) -> Option<&str> {
         match self {

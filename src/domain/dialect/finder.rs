@@ -84,6 +84,7 @@ impl<'a> SlotFinder<'a> {
         MessageContext {
             turn,
             user_turn: self.last_user_turn,
+            last_output: self.last_output,
             role,
             context_text,
             question,

@@ -8,11 +8,13 @@ use super::{
 };
 use crate::domain::{
     attachment::{AttachmentKind, Base64File, Base64Image, Format, Payload, Size},
-    json::{Chunks, Patch, Value},
+    json::{Chunks, Patch, ScannedJson, Value},
 };
 
 /// Some clients write an image into a list of parts as a bare string.
 pub(super) const BARE_IMAGE_PREFIX: &[u8] = b"\"data:image/";
+
+const CACHE_MARKER: &str = "cache_control";
 
 /// Where a dialect keeps its turns, their parts and its tools' results.
 pub(super) struct Layout {
@@ -112,13 +114,25 @@ impl Dialect {
     }
 
     fn mended_parts(self, parts: &[Value<'_>], depth: usize) -> Chunks {
-        Chunks::list(parts.iter().filter(|&&part| !is_empty_text(part)).map(|&part| {
-            self.own_shape(part).unwrap_or_else(|| {
+        // Each group is a part with the empty texts after it. The first also has those before it.
+        let mut has_part = false;
+        let groups = parts.chunk_by(|&one, &next| {
+            has_part |= !is_empty_text(one);
+            !has_part || is_empty_text(next)
+        });
+        Chunks::list(groups.filter_map(|group| {
+            let part = *group.iter().find(|&&part| !is_empty_text(part))?;
+            let mended = self.own_shape(part).unwrap_or_else(|| {
                 let mut patch = Patch::default();
                 if depth == 0 {
                     self.mend_list_in(part, 1, &mut patch);
                 }
                 patch.apply_to(part)
+            });
+            let marker = group.iter().find_map(|member| member.get(CACHE_MARKER));
+            Some(match marker.filter(|_| part.get(CACHE_MARKER).is_none()) {
+                Some(marker) => with_cache_marker(mended, marker),
+                None => mended,
             })
         }))
     }
@@ -167,6 +181,16 @@ impl Dialect {
     }
 }
 
+fn with_cache_marker(part: Chunks, marker: Value<'_>) -> Chunks {
+    let Ok(json) = ScannedJson::scan(part.to_vec().into()) else { return part };
+    if !json.root().raw().starts_with(b"{") {
+        return part;
+    }
+    let mut patch = Patch::default();
+    patch.set(json.root(), CACHE_MARKER, Chunks::from(marker));
+    patch.apply(json.text())
+}
+
 /// Returns `values` with the results first, or `None` if they are first already.
 fn in_order<'a>(mut values: Vec<Value<'a>>, is_result: fn(Value<'_>) -> bool) -> Option<Vec<Value<'a>>> {
     if values.is_sorted_by_key(|&value| !is_result(value)) {
@@ -182,7 +206,7 @@ fn is_empty_text(part: Value<'_>) -> bool {
     let is_blank =
         |text: Value<'_>| text.raw().len() <= MAX_BLANK_BYTES && text.text().is_some_and(|text| text.trim().is_empty());
     part.get("text").is_some_and(is_blank)
-        && part.members().all(|(key, _)| ["type", "text", "cache_control"].iter().any(|own| key.is(own)))
+        && part.members().all(|(key, _)| ["type", "text", CACHE_MARKER].iter().any(|own| key.is(own)))
 }
 
 #[cfg(test)]
@@ -190,7 +214,6 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::domain::json::ScannedJson;
 
     /// Returns `None` if nothing needs mending.
     fn mended(dialect: Dialect, turns: Json) -> Option<Json> {
@@ -215,6 +238,19 @@ mod tests {
         );
         assert_eq!(mended(Dialect::Anthropic, in_result(json!([empty, image]))), Some(in_result(json!([image]))));
         assert_eq!(mended(Dialect::Anthropic, json!([user(json!([empty]))])), None);
+    }
+
+    #[test]
+    fn the_cache_marker_of_an_empty_text_moves_to_its_neighbour() {
+        let text = |text: &str| json!({"type": "text", "text": text});
+        let marked = |text: &str, ttl: &str| json!({"type": "text", "text": text, "cache_control": {"ttl": ttl}});
+        for (parts, expected) in [
+            (json!([text("a"), marked("\n", "1h"), text("b")]), json!([marked("a", "1h"), text("b")])),
+            (json!([marked("", "1h"), text(""), text("a"), text("b")]), json!([marked("a", "1h"), text("b")])),
+            (json!([marked("a", "1h"), marked("", "5m")]), json!([marked("a", "1h")])),
+        ] {
+            assert_eq!(mended(Dialect::Anthropic, json!([user(parts)])), Some(json!([user(expected)])));
+        }
     }
 
     #[test]

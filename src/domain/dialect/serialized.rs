@@ -77,36 +77,48 @@ fn read_file(text: Bytes) -> Option<(usize, Bytes)> {
         true => memchr::memmem::find(&text[..text.len().min(MAX_PREFIX_BYTES)], b";base64,")? + ";base64,".len(),
         false => 0,
     };
-    let length = prefix_len + base64_len(&text[prefix_len..]);
-    if length - prefix_len < MIN_SERIALIZED_BYTES {
-        return None;
-    }
-    let written = text.slice(..length);
+    let (sure, likely) = base64_len(&text[prefix_len..]);
+    (likely >= MIN_SERIALIZED_BYTES).then(|| (prefix_len + sure, without_escapes(text.slice(..prefix_len + likely))))
+}
+
+fn without_escapes(written: Bytes) -> Bytes {
     if memchr::memchr(b'\\', &written).is_none() {
-        return Some((length, written));
+        return written;
     }
-    let mut plain = Vec::with_capacity(length);
+    let mut plain = Vec::with_capacity(written.len());
     let mut rest = &written[..];
     while let Some((byte, len)) = next_byte(rest) {
         plain.extend(Some(byte).filter(|byte| !byte.is_ascii_whitespace()));
         rest = &rest[len..];
     }
-    Some((length, plain.into()))
+    plain.into()
 }
 
 /// The length of the base64 that `text` starts with. It goes on over line breaks while the lines are of one width.
-fn base64_len(text: &[u8]) -> usize {
+///
+/// A short last line without padding could as well be a word, such as `DONE`. It is only in the second length, which is
+/// the file's, and so it also stays in the text.
+fn base64_len(text: &[u8]) -> (usize, usize) {
     let (mut end, width) = line(text);
-    let mut is_full = (MIN_LINE_BYTES..=MAX_WRAPPED_LINE_BYTES).contains(&width);
-    while is_full {
+    while (MIN_LINE_BYTES..=MAX_WRAPPED_LINE_BYTES).contains(&width) && !text[..end].ends_with(b"=") {
         let next_line = text.len() - trim_start(&text[end..]).len();
         let (length, digits) = line(&text[next_line..]);
-        if digits == 0 || digits > width {
+        let line_end = next_line + length;
+        if digits == width {
+            end = line_end;
+            continue;
+        }
+        if digits == 0 || digits > width || digits % 4 != 0 {
             break;
         }
-        (end, is_full) = (next_line + length, digits == width);
+        let last = without_escapes(Bytes::copy_from_slice(&text[next_line..line_end]));
+        let unpadded = last.strip_suffix(b"==").or(last.strip_suffix(b"="));
+        if unpadded.unwrap_or(&last).iter().any(|byte| b"=-_".contains(byte)) {
+            break;
+        }
+        return (if unpadded.is_some() { line_end } else { end }, line_end);
     }
-    end
+    (end, end)
 }
 
 /// The length as written, and the number of digits, of the base64 that starts `text`.
@@ -191,7 +203,7 @@ fn rest_after_cut(after: &[u8]) -> Option<usize> {
         after.get(at..at + MIN_LINE_BYTES).is_some_and(|window| window.iter().all(|&byte| is_digit(byte)))
     })?;
     let mark = unescaped(&after[..start]);
-    (mark.contains("truncat") || mark.contains("omitted")).then(|| start + base64_len(&after[start..]))
+    (mark.contains("truncat") || mark.contains("omitted")).then(|| start + base64_len(&after[start..]).0)
 }
 
 fn unescaped(written: &[u8]) -> String {
@@ -265,6 +277,21 @@ mod tests {
             assert_eq!(lifted(&text.replace('X', &url)).1.len(), 0, "{text}");
         }
         assert_eq!(lifted(&url[..16_000]).1.len(), 0);
+    }
+
+    #[test]
+    fn the_words_after_wrapped_base64_stay() {
+        let wrapped =
+            |file: &[u8]| String::from_utf8(encode(file).chunks(76).collect::<Vec<_>>().join(&b'\n')).unwrap();
+        let (file, full) = (file(), 57 * 400);
+        for (length, after) in
+            [(full, "\nFAILED 3 tests\n"), (full, "\nstatus=1"), (full, "\n--------"), (full - 1, "\nDONE")]
+        {
+            let (text, files) = lifted(&(wrapped(&file[..length]) + after));
+            assert!(text == format!("X{after}") && files == [&file[..length]], "{after}");
+        }
+        assert_eq!(lifted(&(wrapped(&file[..full]) + "\nDONE")).0, "X\nDONE");
+        assert!(lifted(&wrapped(&file[..full + 3])).1 == [&file[..full + 3]]);
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub(super) struct MessageContext<'a> {
     pub turn: usize,
     /// The turn of the user's latest message, which may be this one.
     pub user_turn: usize,
+    /// The turn of the model's latest output.
+    pub last_output: Option<usize>,
     pub role: Role,
     /// The message's content or, in a tool result, the arguments of its call.
     pub context_text: Option<Value<'a>>,
@@ -72,6 +74,11 @@ impl<'a> Slot<'a> {
     /// The turn of the user's message that this image belongs to or follows.
     pub fn user_turn(&self) -> usize {
         self.context.user_turn
+    }
+
+    /// Whether `other` was in the current turn when this slot was new.
+    pub fn came_with(&self, other: &Slot<'_>) -> bool {
+        other.context.last_output == self.context.last_output || other.turn() == self.user_turn()
     }
 
     pub fn role(&self) -> Role {

@@ -193,31 +193,45 @@ impl<'a> Writer<'a> {
         let Some(images) = &edit.images else {
             return self.file(slot, edit).into_iter().collect();
         };
-        let spec = self.dialect.spec();
         // An OpenAI part carries `detail`, so each tile gets a copy of the part. A cache breakpoint goes on the
         // last tile alone, so that the cached prefix holds them all.
-        let can_copy_part = matches!(slot.image_field(), DataField::DataUrl(_))
-            && copy_members(slot.part(), spec.marker_keys).is_empty();
+        let is_url = matches!(slot.image_field(), DataField::DataUrl(_));
         let write = |(index, image)| {
             let is_last = index + 1 == images.len();
-            let mut patch = detail_patch(slot, edit.detail);
-            if let Some(part) = slot.part()
-                && (is_last || can_copy_part)
-                && write_into_field(slot.image_field(), image, &mut patch)
-            {
-                return patch.apply_to(part);
-            }
-            let markers = copy_members(slot.part(), if is_last { spec.marker_keys } else { &[] });
-            let image_keys = if edit.detail == DetailEdit::Keep { spec.image_keys } else { &[] };
-            self.new_image_part(image, edit.detail, copy_members(slot.part(), image_keys).then(markers))
+            self.image_part(slot, image, edit.detail, is_last || is_url, is_last)
         };
         images.iter().enumerate().map(write).collect()
     }
 
-    /// An image part that is not made from the client's. `members` are added to it.
-    pub(super) fn new_image_part(&self, image: &Base64Image, detail: DetailEdit, members: Chunks) -> Chunks {
-        let detail = if detail == DetailEdit::SetToAuto { r#","detail":"auto""# } else { "" };
-        self.dialect.image_part(image, Chunks::from(detail).then(members))
+    /// A copy of the client's part with `image` in it, if `copies_part` and that can be done. Otherwise a new part.
+    pub(super) fn image_part(
+        &self,
+        slot: &Slot<'a>,
+        image: &Base64Image,
+        detail: DetailEdit,
+        copies_part: bool,
+        with_markers: bool,
+    ) -> Chunks {
+        let spec = self.dialect.spec();
+        let markers = copy_members(slot.part(), spec.marker_keys);
+        let mut patch = detail_patch(slot, detail);
+        let is_unwanted = |key: &&&str| !with_markers && slot.part().is_some_and(|part| part.get(key).is_some());
+        let unwanted: Vec<_> = spec.marker_keys.iter().filter(is_unwanted).collect();
+        // Two removals from one object could overlap.
+        if let Some(part) = slot.part()
+            && copies_part
+            && unwanted.len() + usize::from(detail == DetailEdit::Remove) <= 1
+            && write_into_field(slot.image_field(), image, &mut patch)
+        {
+            unwanted.iter().for_each(|key| patch.remove(part, key));
+            return patch.apply_to(part);
+        }
+        let members = match detail {
+            DetailEdit::Keep => copy_members(slot.part(), spec.image_keys),
+            DetailEdit::SetToAuto => r#","detail":"auto""#.into(),
+            DetailEdit::Remove => Chunks::default(),
+        };
+        self.dialect.image_part(image, if with_markers { members.then(markers) } else { members })
     }
 
     pub(super) fn add(&mut self, slot: &Slot<'a>, destination: Destination<'a>, parts: Vec<Chunks>) {

@@ -70,7 +70,7 @@ impl<'a> Writer<'a> {
                 Destination::After(*element)
             }
             Position::ImageArray(array, element) => {
-                let staying = if user_position.is_none() { self.page_parts(edit, false) } else { Vec::new() };
+                let staying = if user_position.is_none() { self.page_parts(slot, edit, false) } else { Vec::new() };
                 self.replace_in_array(*array, *element, staying, Some(text));
                 if user_position.is_none() {
                     return;
@@ -87,7 +87,7 @@ impl<'a> Writer<'a> {
 
         let has_text_parts = !self.dialect.spec().text_part.is_empty();
         if let Some(user_position) = user_position {
-            let mut parts = self.page_parts(edit, has_text_parts);
+            let mut parts = self.page_parts(slot, edit, has_text_parts);
             if has_text_parts {
                 let origin = note::moved_from(AttachmentKind::Image, slot.tool().as_deref());
                 parts.insert(0, self.dialect.text_part(&origin, Chunks::default()));
@@ -95,7 +95,7 @@ impl<'a> Writer<'a> {
             self.insert_parts(user_position, parts);
         } else {
             let takes_text = !matches!(destination, Destination::ImageArray(_));
-            self.add(slot, destination, self.page_parts(edit, takes_text));
+            self.add(slot, destination, self.page_parts(slot, edit, takes_text));
         }
     }
 
@@ -115,11 +115,7 @@ impl<'a> Writer<'a> {
                     texts.clear();
                     for (index, image) in images.iter().enumerate() {
                         let is_last = piece_index + 1 == pieces.len() && index + 1 == images.len();
-                        parts.push(self.new_image_part(
-                            image,
-                            detail,
-                            if is_last { markers() } else { Chunks::default() },
-                        ));
+                        parts.push(self.image_part(slot, image, detail, slot.detail().is_some(), is_last));
                     }
                 }
             }
@@ -131,14 +127,16 @@ impl<'a> Writer<'a> {
     }
 
     /// The parts for the images among the edit's pieces.
-    fn page_parts(&self, edit: &Edit, with_captions: bool) -> Vec<Chunks> {
+    fn page_parts(&self, slot: &Slot<'a>, edit: &Edit, with_captions: bool) -> Vec<Chunks> {
         let mut parts = Vec::new();
         for piece in &edit.pieces {
             let Piece::Page { caption, images } = piece else { continue };
             if with_captions {
                 parts.push(self.dialect.text_part(caption, Chunks::default()));
             }
-            parts.extend(images.iter().map(|image| self.new_image_part(image, edit.detail, Chunks::default())));
+            parts.extend(
+                images.iter().map(|image| self.image_part(slot, image, edit.detail, slot.detail().is_some(), false)),
+            );
         }
         parts
     }

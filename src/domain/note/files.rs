@@ -167,6 +167,9 @@ pub fn file_omitted(kind: AttachmentKind, reason: &OmitReason) -> String {
         OmitReason::Unprocessed | OmitReason::BadDocument(DocumentProblem::Empty | DocumentProblem::BadEncoding) => {
             "you have not had its content, and reading it again may help"
         }
+        OmitReason::CutOff => {
+            "you have not had its content, and reading the file itself rather than its base64 may help"
+        }
         OmitReason::BadRecording(problem) if problem.may_pass() => {
             "you have not had its content, and a later turn may have it here"
         }

@@ -39,6 +39,8 @@ pub enum OmitReason {
     BadFile(FileProblem),
     BadDocument(DocumentProblem),
     BadRecording(RecordingProblem),
+    /// The base64 in a tool's text is no whole file. Clients cut long texts, so the file itself is probably sound.
+    CutOff,
     /// pixgate itself failed, and may succeed on the next request.
     Unprocessed,
     Refused,
@@ -92,6 +94,7 @@ impl OmitReason {
     fn advice(&self) -> &'static str {
         match self {
             Self::Unsupported(_) => "",
+            Self::CutOff => "; you have not seen it, and reading the file itself rather than its base64 may help",
             Self::BadFile(FileProblem::Empty | FileProblem::BadEncoding)
             | Self::Unprocessed
             | Self::DescriberFailed => "; you have not seen it, and reading it again may help",
@@ -143,6 +146,7 @@ impl std::fmt::Display for OmitReason {
             Self::BadFile(FileProblem::Undecodable) => "the file could not be decoded",
             Self::BadDocument(problem) => files::document_problem(*problem),
             Self::BadRecording(problem) => recordings::problem(*problem),
+            Self::CutOff => "its base64 is cut off or damaged",
             Self::Unprocessed => "the image could not be processed just now",
             Self::Refused => "the provider refused this image",
             Self::Policy => "the provider refused this image under its content policy",
@@ -314,6 +318,13 @@ pub fn transcribed(handle: Handle, text: &str) -> String {
 /// This note replaces a paste token or a serialized image in the text that held it.
 pub fn attached(handle: Handle) -> String {
     format!("[image {handle} attached]")
+}
+
+/// Adds to the first note in `text` that it replaces base64, so that an agent does not write the note back in its place.
+pub fn mark_as_lifted(text: &mut String) {
+    if let Some(end) = text.find(']') {
+        text.insert_str(end, "; this note stands for base64 that is still in the original");
+    }
 }
 
 /// This note replaces an attachment that has moved.

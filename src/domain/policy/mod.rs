@@ -6,6 +6,7 @@ pub mod history;
 pub mod image_warnings;
 pub mod screenshots;
 mod settings;
+pub mod source_files;
 
 pub use excerpt::{Excerpt, ExcerptPage, start_in_context};
 pub use settings::{

@@ -15,6 +15,13 @@ async fn start(mut settings: Value) -> (Provider, Pixgate) {
     (provider, pixgate)
 }
 
+async fn start_with_max_images(limit: usize) -> (Provider, Pixgate) {
+    let provider = Provider::start().await;
+    let upstreams = json!({"up": {"url": provider.url, "limits": {"max_images": limit}}});
+    let pixgate = Pixgate::start(&provider, json!({"upstream": "up", "upstreams": upstreams})).await;
+    (provider, pixgate)
+}
+
 fn states(seen: &Seen) -> Vec<usize> {
     seen.images().iter().map(state).collect()
 }
@@ -43,12 +50,49 @@ async fn a_gif_screen_recording_becomes_frames_in_every_dialect_without_ffmpeg()
 
 #[tokio::test]
 async fn a_provider_that_takes_few_images_gets_the_frames_that_show_the_most() {
-    let provider = Provider::start().await;
-    let upstreams = json!({"up": {"url": provider.url, "limits": {"max_images": 2}}});
-    let pixgate = Pixgate::start(&provider, json!({"upstream": "up", "upstreams": upstreams})).await;
+    let (provider, pixgate) = start_with_max_images(4).await;
     let seen = pixgate.forward(&provider, &ask(Chat, "sighted", [gif()])).await;
     assert!(seen.images().len() == 2 && states(&seen)[1] == 3, "{:?}", states(&seen));
     assert!(seen.prose().contains("; more changed than is shown;") && !seen.prose().contains("omitted"));
+}
+
+#[tokio::test]
+async fn frames_give_way_to_the_clients_own_images() {
+    let (provider, pixgate) = start_with_max_images(5).await;
+    let sent = async |turns: &[Value]| pixgate.forward(&provider, &request(Anthropic, "sighted", turns)).await;
+    let own = [1, 2, 3, 4].map(images::png);
+    let answer = json!({"role": "assistant", "content": "Yes."});
+
+    let later = sent(&[user(Anthropic, [own[0].clone()]), answer.clone(), user(Anthropic, [gif()])]).await.images();
+    assert!(later.len() == 4 && later[0] == own[0]);
+
+    let crowded = user(Anthropic, own.iter().cloned().chain([gif()]));
+    let first = sent(std::slice::from_ref(&crowded)).await;
+    assert!(first.images().len() == 5 && first.images()[..4] == own);
+    let next = sent(&[crowded, answer, user(Anthropic, ["And?"])]).await;
+    assert!(next.json()["messages"][0] == first.json()["messages"][0]);
+
+    let [call, result] = tool(Anthropic, "c1", own[1..].to_vec());
+    let shown = sent(&[user(Anthropic, [own[0].clone(), gif()]), call, result]).await.images();
+    assert!(shown == [&own[..1], &first.images()[4..], &own[1..]].concat(), "only the best frame is left");
+}
+
+#[tokio::test]
+async fn a_gif_of_low_detail_stays_one_image_and_frames_keep_any_other_detail() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    for (level, count) in [("low", 1), ("high", 4)] {
+        let in_chat =
+            json!({"type": "image_url", "image_url": {"url": gif().url(), "detail": level}, "cache_control": {}});
+        let in_responses = json!({"type": "input_image", "image_url": gif().url(), "detail": level});
+        for (dialect, part, markers) in [(Chat, in_chat, 1), (Responses, in_responses, 0)] {
+            let request = request(dialect, "sighted", &[json!({"role": "user", "content": [part]})]);
+            let seen = pixgate.forward(&provider, &request).await;
+            let with_level = objects(&seen.json()).iter().filter(|object| object["detail"] == level).count();
+            assert_eq!((seen.images().len(), with_level), (count, count), "{dialect} {level}");
+            assert_eq!(String::from_utf8_lossy(&seen.body).matches("cache_control").count(), markers);
+        }
+    }
 }
 
 #[tokio::test]

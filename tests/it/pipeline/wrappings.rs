@@ -23,7 +23,11 @@ async fn base64_in_a_tools_text_is_lifted_once_in_every_dialect() {
             let seen = pixgate.forward(&provider, &result(dialect, "sighted", parts)).await;
             assert!(seen.images().iter().map(|image| &image.text).eq([&shot().text]), "{dialect}");
             let body = String::from_utf8_lossy(&seen.body);
-            assert_eq!(body.matches(" attached]").count(), 2, "{dialect}");
+            assert_eq!(
+                body.matches(" attached; this note stands for base64 that is still in the original]").count(),
+                2,
+                "{dialect}"
+            );
             assert!(body.contains("Display 0"), "{dialect}");
         }
     }
@@ -38,14 +42,32 @@ async fn a_cut_image_becomes_a_note_a_pdf_is_read_and_other_base64_stays() {
     let sent = async |text: &str| pixgate.forward(&provider, &result(Chat, "sighted", vec![text.into()])).await.prose();
 
     let cut = sent(&format!(r#"{{"shot":"{}... (cut)"#, &shot().text[..20_000])).await;
-    assert!(cut.contains(r#"{"shot":"[image omitted: the file is damaged or cut short"#), "{cut:.200}");
+    assert!(cut.contains(r#"{"shot":"[image omitted: its base64 is cut off"#), "{cut:.200}");
+    assert!(cut.contains("reading the file itself rather than its base64 may help"), "{cut:.200}");
 
     let pdf = [documents::pdf(&["LEDGER 7"]).file(), vec![b'\n'; 13_000]].concat();
     let read = sent(&json!({"file": Image::of("application/pdf", &pdf).text}).to_string()).await;
-    assert!(read.contains("LEDGER 7"), "{read:.200}");
+    assert!(read.contains("LEDGER 7") && read.contains("still in the original]"), "{read:.200}");
 
     let archive = Image::of("application/gzip", &noise(90, 90, 1)).text;
     assert!(sent(&archive).await.contains(&archive));
+}
+
+#[tokio::test]
+async fn a_file_that_the_agent_may_edit_keeps_its_base64() {
+    let provider = Provider::start().await;
+    let pixgate = Pixgate::start(&provider, json!({})).await;
+    let drawing =
+        format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">{}</svg>"#, "<g/>".repeat(5000));
+    for (command, text) in [
+        ("cat README.md", format!("# Title\n\n![logo]({})\n", shot().url())),
+        ("cat theme.json", json!({"logo": shot().url()}).to_string()),
+        ("gh api logo", json!({"content": Image::of("image/svg+xml", drawing.as_bytes()).text}).to_string()),
+    ] {
+        let mut request = result(Anthropic, "sighted", vec![Part::from(&*text)]);
+        request.1["messages"][1]["content"][0]["input"] = json!({"command": command});
+        assert!(pixgate.forward(&provider, &request).await.json() == request.1, "{command}");
+    }
 }
 
 #[tokio::test]
