@@ -14,9 +14,9 @@
 
 # Upstreams reached as /NAME/. An entry with a built-in name overrides that one, and needs no url.
 upstreams:
-  # local: {url: "http://127.0.0.1:8080/v1", profile: llama.cpp}
-  # anthropic: {limits: {max_images: 600}}
-  # private: {url: "https://llm.example/v1", enabled: false, websocket: false}
+  #local: {url: "http://127.0.0.1:8080/v1", profile: llama.cpp}
+  #anthropic: {limits: {max_images: 600}}
+  #private: {url: "https://llm.example/v1", enabled: false, websocket: false}
 
 # false answers Responses over WebSocket with 426, so that clients use HTTP.
 #websocket: true
@@ -27,8 +27,8 @@ upstreams:
 # image_input_mode, any key of `vision` or `documents`, and what the model takes: supports_vision, supports_pdf,
 # supports_office (every other document), supports_audio and supports_video.
 models:
-  # "deepseek-v4-pro*": {supports_vision: false}
-  # "claude-*": {max_edge_pixels: 2000, embed_target_bytes: 524288}
+  #"deepseek-v4-pro*": {supports_vision: false}
+  #"claude-*": {max_edge_pixels: 2000, embed_target_bytes: 524288}
 
 agent:
   #image_input_mode: auto       # auto, native (always pixels) or text (never pixels)

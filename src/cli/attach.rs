@@ -121,8 +121,9 @@ impl Attacher {
 
     /// Returns the token, and a few words on what the file is.
     async fn attach(&self, input: Input) -> anyhow::Result<(PasteToken, String)> {
+        let name = input.name();
         let original = input.read()?;
-        let summary = self.check(&original).await?;
+        let summary = self.check(&original, &name).await?;
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| anyhow!("no random numbers for a token: {error}"))?;
         let token = PasteToken(u128::from_ne_bytes(random));
@@ -131,11 +132,11 @@ impl Attacher {
         Ok((token, summary))
     }
 
-    async fn check(&self, original: &Original) -> anyhow::Result<String> {
+    async fn check(&self, original: &Original, name: &str) -> anyhow::Result<String> {
         match import::kind(original) {
             FileKind::Image => self.check_image(original).await,
-            FileKind::Audio(_) => prepare_recording::sound_or_video(&self.config, original, false).await,
-            FileKind::Video(_) => prepare_recording::sound_or_video(&self.config, original, true).await,
+            FileKind::Audio(_) => prepare_recording::sound_or_video(&self.config, original, name, false).await,
+            FileKind::Video(_) => prepare_recording::sound_or_video(&self.config, original, name, true).await,
             kind => match import::convert(&self.renderer, original).await {
                 Ok(conversion) => {
                     let extension = conversion.overview.document_type.extension();

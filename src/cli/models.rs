@@ -1,7 +1,7 @@
 //! `pixgate models`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -89,7 +89,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
 }
 
 /// Says how `model` is treated at the chosen upstream. Without `--upstream`, it also says so for each other upstream at
-/// which something is known of the model, since a lesson belongs to one upstream.
+/// which something is known of the model, since a lesson or an entry of the catalogue belongs to one upstream.
 async fn explain(
     config: &Config,
     services: &Services,
@@ -131,6 +131,17 @@ async fn explain(
     if chosen.is_none() {
         let anywhere = Credentials::for_dry_run(flags.resolve_or_nowhere(config)?, Dialect::Chat);
         let support = services.discovery.vision_support(&anywhere, model, &settings, &Lesson::default()).await;
+        let mut differing = BTreeMap::<_, Vec<_>>::new();
+        for (name, upstream) in known.iter().filter(|(_, upstream)| !urls.contains(&upstream.url.to_string())) {
+            let there = Credentials::for_dry_run(upstream.clone(), Dialect::Chat);
+            let own = services.discovery.vision_support(&there, model, &settings, &Lesson::default()).await;
+            if own != support {
+                differing.entry(own.to_string()).or_default().push(name.as_str());
+            }
+        }
+        lines.extend(
+            differing.iter().map(|(own, names)| format!("{} at {}: {own}", model.escape_debug(), names.join(", "))),
+        );
         let place = if lines.is_empty() { "" } else { " at any other upstream" };
         lines.push(format!("{}{place}: {support}", model.escape_debug()));
     }

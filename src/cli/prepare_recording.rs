@@ -31,11 +31,16 @@ pub async fn gif(config: &Config, original: &Original) -> anyhow::Result<Option<
 /// Returns a few words on a sound or video, or fails if the file is at fault.
 ///
 /// Whatever else is missing gets only a warning, since the proxy may have it, or the model may take the file itself.
-pub async fn sound_or_video(config: &Config, original: &Original, is_video: bool) -> anyhow::Result<String> {
+pub async fn sound_or_video(
+    config: &Config,
+    original: &Original,
+    name: &str,
+    is_video: bool,
+) -> anyhow::Result<String> {
     let recording = setup::services(config)?.recordings.open(original);
     let tracks = match recording.tracks().await {
         Err(RecordingProblem::NoFfmpeg) if !is_video => None,
-        tracks => match unless_lasting(tracks, "the recording")? {
+        tracks => match unless_lasting(tracks, name, "the recording")? {
             None => return Ok("a recording".to_owned()),
             tracks => tracks,
         },
@@ -49,8 +54,8 @@ pub async fn sound_or_video(config: &Config, original: &Original, is_video: bool
         if let Err(problem @ (RecordingProblem::Unreadable | RecordingProblem::TooCostly)) = frames
             && tracks.is_some_and(|tracks| tracks.has_sound)
         {
-            writeln!(io::stderr(), "pixgate: could not prepare its frames: {}", file_reason(&problem.into()))?;
-        } else if let Some(frames) = unless_lasting(frames, "its frames")? {
+            writeln!(io::stderr(), "pixgate: {name}: could not prepare its frames: {}", file_reason(&problem.into()))?;
+        } else if let Some(frames) = unless_lasting(frames, name, "its frames")? {
             summary += &format!(", {} frame(s)", frames.list.frames.len());
         }
     }
@@ -58,14 +63,14 @@ pub async fn sound_or_video(config: &Config, original: &Original, is_video: bool
         let (recording, bar) = with_progress(recording, "transcript", length)?;
         let transcript = recording.transcript(config.transcriber()?.choose(None).as_ref()).await;
         bar.finish_and_clear();
-        if let Some(text) = unless_lasting(transcript, "its transcript")? {
+        if let Some(text) = unless_lasting(transcript, name, "its transcript")? {
             summary += if text.is_empty() { ", no speech" } else { ", transcribed" };
         }
     }
     Ok(summary)
 }
 
-fn unless_lasting<T>(result: Result<T, RecordingProblem>, what: &str) -> anyhow::Result<Option<T>> {
+fn unless_lasting<T>(result: Result<T, RecordingProblem>, name: &str, what: &str) -> anyhow::Result<Option<T>> {
     let cause = match result {
         Ok(value) => return Ok(Some(value)),
         Err(problem) if problem.is_lasting() => bail!(file_reason(&problem.into())),
@@ -76,7 +81,7 @@ fn unless_lasting<T>(result: Result<T, RecordingProblem>, what: &str) -> anyhow:
         Err(RecordingProblem::TranscriberFailed) => "the transcriber failed",
         Err(_) => "ffmpeg could not be run",
     };
-    writeln!(io::stderr(), "pixgate: could not prepare {what}: {cause}")?;
+    writeln!(io::stderr(), "pixgate: {name}: could not prepare {what}: {cause}")?;
     Ok(None)
 }
 

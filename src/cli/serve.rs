@@ -21,7 +21,10 @@ use super::{
     signals::{Signal, Signals},
     socket::{listen, reachable},
 };
-use crate::config::{Config, Loaded, LogFormat};
+use crate::{
+    config::{Config, Loaded, LogFormat},
+    server::proxy::CODEX_PATH,
+};
 
 /// Stop signals within this time count as one. A signal to a process group arrives twice if a launcher, such as npm's,
 /// also passes it on.
@@ -127,11 +130,13 @@ fn banner(config: &Config, config_file: &str, address: SocketAddr) -> anyhow::Re
         Some(upstream) => format!("{} (profile {})", upstream.url, upstream.provider.name),
         None => "the provider that the key belongs to".to_owned(),
     };
+    let codex_path = if router.default.is_some() { "/v1" } else { CODEX_PATH };
     let mut lines = vec![
         format!("pixgate {} is listening on http://{address}", env!("CARGO_PKG_VERSION")),
         format!("  OPENAI_BASE_URL={base}/v1"),
         format!("  ANTHROPIC_BASE_URL={base}"),
         format!("  GOOGLE_GEMINI_BASE_URL={base}"),
+        format!("Codex ignores these. In its config.toml, set openai_base_url = \"{base}{codex_path}\""),
         format!("Requests go to {destination}."),
     ];
     if !router.named.is_empty() {

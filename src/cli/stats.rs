@@ -55,7 +55,7 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let services = setup::services(&config)?;
     let days = stats::stored_days(&services.store).await.context("cannot read the store")?;
     let catalogue = services.discovery.catalogue().await;
-    let summary = Summary::of(days, |provider, model| catalogue.price(provider, model));
+    let summary = Summary::of(&days, |provider, model| catalogue.price(provider, model));
 
     let text = if args.json {
         serde_json::to_string(&summary)?
@@ -108,7 +108,7 @@ fn remarks(total: &Figures) -> String {
 fn legend() -> String {
     format!(
         "Rescued: conversations whose model got all of an attachment that it could not take, or had refused, as it was.\n\
-         Healed: refusals. Changed: attachments, each counted once. Lost: those of which the model did not get all.\n\
+         Healed: refusals. Changed: attachments, once on each line. Lost: those of which the model did not get all.\n\
          Tokens and money are estimates, from the catalogue's input prices. An attachment is priced in full the first time,\n\
          and as cached input, at {:.0}% of that, on later turns. What pixgate's own requests cost is not deducted.",
         CACHED_PRICE_SHARE * 100.0

@@ -17,6 +17,11 @@ fn error_for(file: &str) -> String {
 
 const EXAMPLE: &str = include_str!("../../config.example.yaml");
 
+/// Removes only the `#` before each key, as the example tells its reader to.
+fn uncomment(text: &str) -> String {
+    regex_lite::Regex::new(r#"(?m)^( *)#([a-z"])"#).unwrap().replace_all(text, "$1$2").into_owned()
+}
+
 #[test]
 fn a_copy_of_the_example_sets_nothing() {
     fn has_value(value: &serde_json::Value) -> bool {
@@ -29,7 +34,8 @@ fn a_copy_of_the_example_sets_nothing() {
 
 #[test]
 fn the_example_shows_every_key_at_its_default() {
-    let uncommented = regex_lite::Regex::new("(?m)^( *)#([a-z])").unwrap().replace_all(EXAMPLE, "$1$2");
+    let is_sample = |line: &str| line.ends_with('}');
+    let uncommented = uncomment(&EXAMPLE.lines().filter(|line| !is_sample(line)).collect::<Vec<_>>().join("\n"));
     let loaded = load(&uncommented, &[]).unwrap();
     assert!(loaded.config == Config::default() && loaded.warnings.is_empty());
     let written = Yaml::parse(&uncommented).unwrap().lines;
@@ -40,7 +46,7 @@ fn the_example_shows_every_key_at_its_default() {
 
 #[test]
 fn the_samples_in_the_example_file_load() {
-    let uncommented = EXAMPLE.replace("\n  # ", "\n  ");
+    let uncommented = uncomment(EXAMPLE);
     let Loaded { config, warnings, .. } = load(&uncommented, &[]).unwrap();
     assert_eq!((config.upstreams.len(), config.models.len(), warnings.len()), (3, 2, 0));
 }

@@ -149,57 +149,53 @@ impl DayStats {
 
 impl Summary {
     /// Adds up what all processes have counted. `price` gives the dollars for a million input tokens of a provider's model.
-    pub fn of(mut days: Vec<DayStats>, price: impl Fn(&str, &str) -> Option<f64>) -> Self {
-        days.sort_by(|one, other| one.day.cmp(&other.day));
-        let mut attachments = HashSet::new();
-        let mut conversations = HashSet::new();
-        let (mut frames, mut lost) = (HashSet::new(), HashSet::new());
-        let mut rows = BTreeMap::<_, Figures>::new();
-        let mut total = Figures::default();
+    pub fn of(days: &[DayStats], price: impl Fn(&str, &str) -> Option<f64>) -> Self {
+        let mut rows = BTreeMap::<_, Sum>::new();
+        let mut total = Sum::default();
         for (day, stats) in days.iter().flat_map(|day| day.models.iter().map(move |stats| (&day.day, stats))) {
             let cached_tokens = stats.tokens_saved - stats.uncached_tokens_saved;
             let tokens_at_full_price = stats.uncached_tokens_saved as f64 + cached_tokens as f64 * CACHED_PRICE_SHARE;
             let price = stats.provider.as_ref().and_then(|provider| price(provider, &stats.model));
-            let figures = Figures {
-                requests: stats.requests,
-                failed: stats.failed,
-                conversations_rescued: count_new(&stats.rescued_conversations, &mut conversations),
-                refusals_healed: stats.refusals_healed,
-                attachments_changed: count_new(&stats.changed_attachments, &mut attachments),
-                frames: count_new(&stats.frames, &mut frames),
-                attachments_lost: count_new(&stats.lost_attachments, &mut lost),
-                own_calls: stats.own_calls,
-                bytes_saved: stats.bytes_saved,
-                tokens_saved: stats.tokens_saved,
-                usd_saved: price.map(|price| price * tokens_at_full_price / 1e6),
-            };
-            rows.entry((day.clone(), stats.model.clone())).or_default().add(&figures);
-            total.add(&figures);
+            let usd_saved = price.map(|price| price * tokens_at_full_price / 1e6);
+            rows.entry((day.clone(), stats.model.clone())).or_default().add(stats, usd_saved);
+            total.add(stats, usd_saved);
         }
-        Self { total, rows: rows.into_iter().map(|((day, model), figures)| Row { day, model, figures }).collect() }
+        let rows = rows.into_iter().map(|((day, model), sum)| Row { day, model, figures: sum.figures }).collect();
+        Self { total: total.figures, rows }
+    }
+}
+
+/// A row or the total, with the ids that it has counted.
+#[derive(Default)]
+struct Sum {
+    figures: Figures,
+    conversations: HashSet<u64>,
+    attachments: HashSet<u64>,
+    frames: HashSet<u64>,
+    lost: HashSet<u64>,
+}
+
+impl Sum {
+    fn add(&mut self, stats: &ModelStats, usd_saved: Option<f64>) {
+        let figures = &mut self.figures;
+        figures.requests += stats.requests;
+        figures.failed += stats.failed;
+        figures.conversations_rescued += count_new(&stats.rescued_conversations, &mut self.conversations);
+        figures.refusals_healed += stats.refusals_healed;
+        figures.attachments_changed += count_new(&stats.changed_attachments, &mut self.attachments);
+        figures.frames += count_new(&stats.frames, &mut self.frames);
+        figures.attachments_lost += count_new(&stats.lost_attachments, &mut self.lost);
+        figures.own_calls.add(stats.own_calls);
+        figures.bytes_saved += stats.bytes_saved;
+        figures.tokens_saved += stats.tokens_saved;
+        if let Some(usd) = usd_saved {
+            *figures.usd_saved.get_or_insert(0.0) += usd;
+        }
     }
 }
 
 fn count_new(ids: &BTreeSet<u64>, counted: &mut HashSet<u64>) -> u64 {
     ids.iter().filter(|id| counted.insert(**id)).count() as u64
-}
-
-impl Figures {
-    fn add(&mut self, other: &Self) {
-        self.requests += other.requests;
-        self.failed += other.failed;
-        self.conversations_rescued += other.conversations_rescued;
-        self.refusals_healed += other.refusals_healed;
-        self.attachments_changed += other.attachments_changed;
-        self.frames += other.frames;
-        self.attachments_lost += other.attachments_lost;
-        self.own_calls.add(other.own_calls);
-        self.bytes_saved += other.bytes_saved;
-        self.tokens_saved += other.tokens_saved;
-        if let Some(usd) = other.usd_saved {
-            *self.usd_saved.get_or_insert(0.0) += usd;
-        }
-    }
 }
 
 #[cfg(test)]
@@ -209,7 +205,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_attachment_counts_once_over_days_and_processes_and_repeated_tokens_cost_a_tenth() {
+    fn an_attachment_counts_once_in_each_row_and_in_the_total_and_repeated_tokens_cost_a_tenth() {
         let day = |day: &str, provider: Option<&str>, attachments: [u64; 2]| {
             let stats = json!({
                 "provider": provider, "model": "m", "requests": 3, "tokens_saved": 3_000_000,
@@ -217,17 +213,17 @@ mod tests {
             });
             serde_json::from_value(json!({"day": day, "models": [stats]})).unwrap()
         };
-        let days = vec![
+        let days = [
             day("2026-01-02", None, [2, 4]),
             day("2026-01-01", Some("p"), [1, 2]),
             day("2026-01-01", Some("p"), [2, 3]),
         ];
-        let Summary { total, rows } = Summary::of(days, |_, _| Some(5.0));
+        let Summary { total, rows } = Summary::of(&days, |_, _| Some(5.0));
         let rows: Vec<_> = rows
             .iter()
             .map(|row| (&*row.day, row.figures.requests, row.figures.attachments_changed, row.figures.usd_saved))
             .collect();
-        assert_eq!(rows, [("2026-01-01", 6, 3, Some(12.0)), ("2026-01-02", 3, 1, None)]);
+        assert_eq!(rows, [("2026-01-01", 6, 3, Some(12.0)), ("2026-01-02", 3, 2, None)]);
         assert_eq!((total.requests, total.attachments_changed, total.conversations_rescued), (9, 4, 1));
     }
 }

@@ -100,6 +100,9 @@ pub async fn run(args: Args, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     print("store", check_store(&config, &services).await?)?;
     print("codecs", check_codecs(&services).await)?;
     print("fonts", check_fonts())?;
+    for note in missing_keys(&args, &config, credentials.first()) {
+        print("key", Weak(note))?;
+    }
     print("upstream", check_upstream(&services.client, credentials.first()).await)?;
     print("describer", check_describer(&config, &services, credentials.first()).await?)?;
     print("ocr", check_ocr())?;
@@ -199,6 +202,30 @@ fn check_fonts() -> CheckResult {
         ),
         count => Fine(format!("the built-in DejaVu, and {count} of the system's")),
     }
+}
+
+fn missing_keys(args: &Args, config: &Config, credentials: Option<&Credentials>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(Credentials { upstream, .. }) = credentials
+        && let Some(variable) = upstream.key_variables().first()
+        && upstream.owner.is_some_and(|owner| !owner.local)
+        && args.api_key_env.is_none()
+        && setup::usual_key(upstream).is_none()
+    {
+        notes.push(format!(
+            "{variable} is not set; doctor and `pixgate run --upstream` take the upstream's key from it"
+        ));
+    }
+    let auxiliary = &config.auxiliary;
+    for (section, name) in
+        [("vision", &auxiliary.vision.api_key_env), ("transcription", &auxiliary.transcription.api_key_env)]
+    {
+        // People put the key itself in `api_key_env`, so its value is not shown.
+        if name.as_ref().is_some_and(|name| std::env::var(name).unwrap_or_default().is_empty()) {
+            notes.push(format!("auxiliary.{section}.api_key_env names a variable that is not set"));
+        }
+    }
+    notes
 }
 
 async fn check_upstream(client: &Client, credentials: Option<&Credentials>) -> CheckResult {

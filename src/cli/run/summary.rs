@@ -10,13 +10,15 @@ const MAX_LOSS_LINES: usize = 20;
 const MAX_NAMES_IN_LINE: usize = 5;
 
 pub fn overview(totals: &Totals) -> String {
-    if totals.routed_requests == 0 {
-        return match &totals.last_failure {
-            Some(cause) => format!("warning: no request came through (the last was refused: {cause})"),
-            None => "warning: no request came through, so if the agent called a model, it went past pixgate".to_owned(),
+    if totals.model_calls == 0 {
+        return match totals.routed_requests {
+            0 => "warning: no request came through, so if the agent called a model, it went past pixgate (pixgate's \
+                  own flags, such as --upstream, go before the agent's name)"
+                .to_owned(),
+            others => format!("{}, but no turn of a conversation", counted(others, "request")),
         };
     }
-    let mut points = vec![counted(totals.routed_requests, "request")];
+    let mut points = vec![counted(totals.model_calls, "request")];
     if let Some(cause) = &totals.last_failure {
         points.push(format!("{} failed (the last: {cause})", totals.failed_requests));
     }
@@ -78,7 +80,7 @@ pub fn costs(totals: &Totals) -> Vec<String> {
     let headings = [
         (calls.client_key, "billed to the agent's key"),
         (calls.configured_key, "billed to the key in `auxiliary`"),
-        (calls.unbilled, "own requests that got no answer or had no key"),
+        (calls.unbilled, "not billed (refused, unanswered or without a key)"),
     ];
     let line = |(calls, heading): (CallCounts, _)| Some(format!("{heading}: {}", calls.in_words()?));
     headings.into_iter().filter_map(line).collect()

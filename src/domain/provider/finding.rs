@@ -180,7 +180,8 @@ impl fmt::Display for Finding {
             Self::StrictMessages => f.write_str("strict_messages true"),
             Self::NoContentLists => f.write_str("takes a message's text only as one string"),
             Self::Limit(limit, value) => write!(f, "{} {value}", limit.name()),
-            Self::Workaround(id, workaround) => write!(f, "{} is {workaround}", id.handle()),
+            // A finding does not tell an image from a document, so the handle is shown without `img_` or `doc_`.
+            Self::Workaround(id, workaround) => write!(f, "attachment {:016x} is {workaround}", id.handle().number()),
             Self::DropBoundThinking => f.write_str("bound thinking blocks are dropped"),
         }
     }

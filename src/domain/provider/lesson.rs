@@ -76,7 +76,7 @@ impl fmt::Display for Workaround {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Move => "moved to user content",
-            Self::Reencode => "encoded anew",
+            Self::Reencode => "encoded anew or converted",
             Self::Untile => "not cut into tiles",
             Self::Drop => "dropped",
             Self::Describe => "described",

@@ -36,6 +36,7 @@ pub struct RequestRecord {
     pub upstream: Option<Arc<Upstream>>,
     pub model: Option<String>,
     /// Whether the request asks a model for an answer, rather than for a token count, a list or an upgrade.
+    /// A WebSocket handshake that pixgate sent nowhere counts as asking.
     pub calls_model: bool,
     pub content: Content,
     /// The agent whose words show that it has kept an attachment back.

@@ -18,6 +18,9 @@ pub struct Totals {
     pub requests: u64,
     /// The requests that were routed to an upstream.
     pub routed_requests: u64,
+    /// The requests for a model's answer, with those that pixgate refused. Only these can count as failed.
+    #[serde(skip)]
+    pub model_calls: u64,
     pub failed_requests: u64,
     /// The cause of the last failure, in pixgate's own words.
     pub last_failure: Option<String>,
@@ -63,6 +66,7 @@ impl TotalsCounter {
         let totals = &mut self.totals;
         totals.requests += 1;
         totals.routed_requests += u64::from(record.upstream.is_some());
+        totals.model_calls += u64::from(record.calls_model);
         totals.last_withheld = record.withheld.or(totals.last_withheld);
         let Some(report) = record.answered_report() else { return };
         totals.changed_requests += u64::from(report.changed() || !report.recovered.is_empty());

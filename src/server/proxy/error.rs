@@ -15,6 +15,7 @@ use crate::{
 
 #[derive(Debug)]
 pub enum ProxyError {
+    NoKey { root_of_host: Option<String> },
     NoUpstream,
     MisspelledUpstream { meant: String },
     AzureKey,
@@ -41,9 +42,11 @@ impl ProxyError {
     /// Returns the status and the `error.code`. A permanent error is 400, because agents retry 413 and 500 without end.
     fn status_and_code(&self) -> (StatusCode, &'static str) {
         match self {
-            Self::NoUpstream | Self::MisspelledUpstream { .. } | Self::AzureKey | Self::VertexRequest => {
-                (StatusCode::BAD_REQUEST, "pixgate_no_upstream")
-            }
+            Self::NoKey { .. }
+            | Self::NoUpstream
+            | Self::MisspelledUpstream { .. }
+            | Self::AzureKey
+            | Self::VertexRequest => (StatusCode::BAD_REQUEST, "pixgate_no_upstream"),
             Self::ForeignKey { .. } | Self::UnknownKey { .. } => (StatusCode::BAD_REQUEST, "pixgate_wrong_key"),
             Self::UnknownWorkspace(_) => (StatusCode::BAD_GATEWAY, "pixgate_unknown_workspace"),
             // Codex refreshes its login after a 401.
@@ -85,6 +88,13 @@ impl ProxyError {
 impl fmt::Display for ProxyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::NoKey { root_of_host } => {
+                f.write_str(
+                    "the request has no key, so it was sent nowhere. Sign in to the agent, or set its key. For a server \
+                     that needs none, start pixgate with --upstream URL, or put /NAME/ in the base URL",
+                )?;
+                root_of_host.as_ref().map_or(Ok(()), |host| write!(f, ". The inspector is at http://{host}/_pixgate/"))
+            }
             Self::NoUpstream => f.write_str(
                 "the request's key does not show which provider it is for, so it was sent nowhere. Start pixgate with \
                  --upstream URL, or put the provider in the base URL as /NAME/, as in /openai/v1, /deepseek/v1 or /ollama/v1",
@@ -105,7 +115,7 @@ impl fmt::Display for ProxyError {
             Self::UnknownKey { owner: Provider { name, .. } } => write!(
                 f,
                 "the request's key is not recognisably {name}'s, so it was not sent there. Name its provider, as in \
-                 `pixgate run --upstream {name}`, or export the program's own base URL"
+                 `pixgate run --upstream NAME`, or export the program's own base URL"
             ),
             Self::UnknownWorkspace(cause) => write!(
                 f,

@@ -151,6 +151,8 @@ impl Proxy {
         let flags = RequestFlags::of(&head);
         let calls_model =
             head.method == Method::POST && endpoint.as_ref().is_some_and(|endpoint| !endpoint.counts_tokens);
+        // Codex gives up when its WebSocket is refused, so that handshake stands for its call.
+        let opens_socket = endpoint.is_some() && headers::has_token(&head.headers, header::UPGRADE, b"websocket");
         let routed = match admitted {
             Ok(path) => self.to_upstream(&routing.router, client, head, path, dialect).await,
             Err(error) => Err(error),
@@ -167,7 +169,7 @@ impl Proxy {
                     body::discard(body);
                 }
                 let open_record = OpenRecord::start(&self.admin, None, Vec::new());
-                open_record.update(|record| record.calls_model = calls_model);
+                open_record.update(|record| record.calls_model = calls_model || opens_socket);
                 error.respond(dialect, &open_record)
             }
         }

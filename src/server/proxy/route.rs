@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
-use http::HeaderMap;
+use http::{HeaderMap, header::HOST};
 
 use super::{
     chatgpt,
@@ -64,7 +64,7 @@ impl Router {
                 {
                     return Err(ProxyError::MisspelledUpstream { meant: meant.clone() });
                 }
-                let upstream = self.by_credential(headers, query).ok_or(ProxyError::NoUpstream)?;
+                let upstream = self.by_credential(headers, query).ok_or_else(|| unrouted(path, headers, query))?;
                 if let Some(resource) = path.strip_prefix(CODEX_PATH).filter(|_| upstream.name == "openai") {
                     rest = format!("/v1{resource}").into();
                 }
@@ -97,6 +97,16 @@ impl Router {
         }
         self.named.get(issuer)
     }
+}
+
+/// The error for a request whose credential picks no upstream.
+fn unrouted(path: &str, headers: &HeaderMap, query: Option<&str>) -> ProxyError {
+    if !Key::all(headers, query).is_empty() {
+        return ProxyError::NoUpstream;
+    }
+    // Whoever asks for `/` is probably a person who looks for the inspector.
+    let host = headers.get(HOST).filter(|_| path == "/").and_then(|host| host.to_str().ok());
+    ProxyError::NoKey { root_of_host: host.map(str::to_owned) }
 }
 
 fn is_hosted_by(upstream: &Upstream, name: &str) -> bool {

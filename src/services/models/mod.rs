@@ -302,7 +302,7 @@ impl fmt::Display for VisionSupport {
             KnownFrom::Lesson => "learned from the upstream's answers",
             KnownFrom::Upstream => "the upstream says so",
             KnownFrom::Catalogue => "from the models.dev catalogue",
-            KnownFrom::Nobody => "unknown, and unknown models get pixels",
+            KnownFrom::Nobody => return f.write_str("is sent images (unknown whether it sees them)"),
         };
         write!(f, "{} ({source})", if self.sees { "sees images" } else { "text-only" })
     }

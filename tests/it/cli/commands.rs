@@ -53,6 +53,7 @@ async fn ordinary_mistakes_say_what_to_do() {
         assert!(complaint.contains(expected), "{complaint}");
     }
     assert!(pixgate.log().contains(&format!("OPENAI_BASE_URL={}/v1", pixgate.url())));
+    assert!(pixgate.log().contains(&format!("openai_base_url = \"{}/backend-api/codex\"", pixgate.url())));
     assert!(pixgate.log().contains(&format!("Config: {}", home.config().display())));
 }
 
@@ -89,6 +90,41 @@ async fn models_gives_each_upstream_its_own_verdict() {
 }
 
 #[tokio::test]
+async fn models_names_the_upstreams_at_which_the_catalogue_says_otherwise() {
+    let output = Home::new(json!({})).stdout(&["models", "gpt-oss-120b"]).await;
+    let [listed, elsewhere] = output.lines().collect::<Vec<_>>()[..] else { panic!("{output}") };
+    assert!(listed.contains("groq") && listed.ends_with(": text-only (from the models.dev catalogue)"), "{output}");
+    assert_eq!(elsewhere, "gpt-oss-120b at any other upstream: is sent images (unknown whether it sees them)");
+}
+
+#[tokio::test]
+async fn doctor_notes_each_key_that_is_not_set() {
+    let provider = Provider::start().await;
+    let auxiliary = json!({"vision": {"api_key_env": "EYE_KEY"}});
+    let home = Home::new(json!({"upstreams": {"deepseek": {"url": provider.url}}, "auxiliary": auxiliary}));
+    let notes = async |home: &Home| {
+        let findings = home.stdout(&["doctor", "--upstream", "deepseek"]).await;
+        findings
+            .lines()
+            .filter_map(|line| Some(line.strip_prefix("note key")?.split_whitespace().next()?.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(notes(&home).await, ["DEEPSEEK_API_KEY", "auxiliary.vision.api_key_env"]);
+    assert_eq!(notes(&home.with_variable("DEEPSEEK_API_KEY", "k").with_variable("EYE_KEY", "k")).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn attach_names_the_recording_that_it_could_not_prepare() {
+    let home = Home::new(json!({}));
+    fs::write(home.path().join("bug.mp4"), b"\0\0\0\x18ftypisom\0\0\0\0isommp42").unwrap();
+    let printed = String::from_utf8(home.run(&["attach", "bug.mp4"]).await.stderr).unwrap();
+    assert!(
+        printed.contains("pixgate: bug.mp4: could not prepare the recording: ffmpeg is not installed\n"),
+        "{printed}"
+    );
+}
+
+#[tokio::test]
 async fn doctor_blames_no_describer_for_a_slow_model() {
     let provider = Provider::start().await;
     let (_release, held) = Reply::error(500, "late").held();
@@ -121,7 +157,7 @@ async fn models_shows_a_verdict_with_its_source_and_forgets_lessons() {
     pixgate.forward(&provider, &ask(Chat, "gpt-4o", [png(1)])).await;
 
     assert!(models(&["blind"]).await.contains("text-only (set in the config)"));
-    assert!(models(&["new"]).await.contains("sees images (unknown"));
+    assert!(models(&["new"]).await.contains("is sent images (unknown"));
     assert!(
         models(&[]).await.starts_with(&format!("gpt-4o at {}: learned: text-only; checked again in ", provider.url))
     );

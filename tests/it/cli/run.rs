@@ -229,6 +229,7 @@ async fn a_key_of_unknown_origin_does_not_go_to_the_default_provider() {
     assert_eq!(post(&format!("{}/chat/completions", run.first_line), "sk-whose", Bytes::from("{}")).await, 400);
     let printed = run.finish().await.1;
     assert!(printed.contains("not recognisably openai's") && !printed.contains("sk-whose"), "{printed}");
+    assert!(printed.contains("`pixgate run --upstream NAME`"), "{printed}");
 }
 
 #[tokio::test]
@@ -261,11 +262,43 @@ async fn codex_needs_no_token_on_its_command_line_and_the_inspector_still_does()
 }
 
 #[tokio::test]
-async fn a_request_that_was_sent_nowhere_does_not_count_as_coming_through() {
+async fn the_summary_counts_the_model_calls_that_pixgate_refused_and_no_other_request() {
+    let provider = Provider::start().await;
+    let home = Home::new(json!({"upstreams": {"openai": {"url": provider.url}}}));
+    for (refused, expected) in
+        [(0, "1 request, but no turn of a conversation"), (2, "2 requests, 2 failed (the last: ")]
+    {
+        let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+        post(&format!("{}/embeddings", run.first_line), "sk-proj-1", Bytes::from("{}")).await;
+        for _ in 0..refused {
+            assert_eq!(post(&format!("{}/v1/responses", origin(&run.first_line)), "sk-whose", Bytes::new()).await, 400);
+        }
+        let printed = run.finish().await.1;
+        assert!(printed.contains(expected), "{printed}");
+    }
+}
+
+#[tokio::test]
+async fn the_summary_says_that_a_websocket_was_refused_for_lack_of_a_key() {
     let home = Home::new(json!({}));
     let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
-    assert_eq!(ask(&format!("{}/v1", origin(&run.first_line))).await, 400);
-    assert!(run.finish().await.1.contains("warning: no request came through"));
+    let handshake = Request::get(format!("{}/backend-api/codex/responses", origin(&run.first_line)));
+    let handshake = handshake.header("connection", "upgrade").header("upgrade", "websocket");
+    let client = Client::builder(TokioExecutor::new()).build_http();
+    assert_eq!(soon(client.request(handshake.body(Full::new(Bytes::new())).unwrap())).await.unwrap().status(), 400);
+    let printed = run.finish().await.1;
+    assert!(printed.contains("pixgate: 1 request, 1 failed (the last: the request has no key"), "{printed}");
+}
+
+#[tokio::test]
+async fn the_summary_says_that_refused_probes_were_not_billed() {
+    let provider = Provider::start().await;
+    provider.refuse(400, "No", |_| true);
+    let home = Home::new(json!({"upstreams": {"openai": {"url": provider.url}}}));
+    let run = Run::start(&home, &["--", SH, "-c", AGENT]).await;
+    assert_eq!(ask(&run.first_line).await, 400);
+    let printed = run.finish().await.1;
+    assert!(printed.contains("pixgate: not billed (refused, unanswered or without a key): 1 probe\n"), "{printed}");
 }
 
 #[tokio::test]
@@ -278,6 +311,7 @@ async fn signals_reach_the_agent_and_its_exit_code_comes_back() {
         let (code, printed) = run.finish().await;
         assert_eq!(code, expected);
         assert!(printed.contains("warning: no request came through"), "{printed}");
+        assert!(printed.contains("go before the agent's name"), "{printed}");
     }
 }
 

@@ -71,7 +71,11 @@ async fn each_hidden_limit_is_found_whatever_the_error_says_and_is_remembered() 
         ("max_images 2", |seen| seen.images().len() > 2, 2),
         // The one large image is shrunk, which loses less than dropping any.
         ("max_image_bytes", |seen| seen.body.len() > 100_000, 5),
-        ("is encoded anew", |seen| seen.images().contains(&encode(&blocks(64, 48, 0), ImageFormat::WebP)), 5),
+        (
+            "is encoded anew or converted",
+            |seen| seen.images().contains(&encode(&blocks(64, 48, 0), ImageFormat::WebP)),
+            5,
+        ),
     ];
     let request = conversation(
         Chat,

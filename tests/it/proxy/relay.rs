@@ -233,6 +233,11 @@ async fn without_an_upstream_the_key_picks_one_or_nothing_is_sent() {
         Home::new(json!({"upstreams": {"anthropic": {"url": format!("{}/base", provider.url)}}})).serve().await;
     let refused = pixgate.post(&ask(Anthropic, "sighted", [])).await;
     assert!(refused.status == 400 && refused.text().contains("--upstream") && refused.text().contains("/NAME/"));
+    for (path, names_inspector) in [("/", true), ("/v1/models", false)] {
+        let text = pixgate.send(path, &[("authorization", "")], None).await.text();
+        assert!(["has no key", "Sign in", "--upstream", "/NAME/"].iter().all(|words| text.contains(words)), "{text}");
+        assert_eq!(text.contains(&format!("{}/_pixgate/", pixgate.url())), names_inspector, "{text}");
+    }
     assert!(provider.seen().is_empty());
     pixgate.send("/v1/messages", &[("authorization", "Bearer sk-ant-made-up")], Some("{}".into())).await;
     assert_eq!(provider.last().path, "/base/v1/messages");

@@ -101,7 +101,7 @@ function costs({ outcome }, { request, tokens_saved, tokens_of_stand_ins }) {
   const calls = Object.entries({
     "Billed to the client's key": client_key,
     "Billed to the key in auxiliary": configured_key,
-    "Own requests that got no answer or had no key": unbilled,
+    "Not billed (refused, unanswered or without a key)": unbilled,
   });
   return [
     wasAnswered && tokens_saved !== 0 && change,
