@@ -4,15 +4,17 @@
 //! columns, this module measures the period from the start of one stroke to the start of the next. A lone line or a
 //! sharp outline has no period, and survives scaling.
 
+use std::ops::Range;
+
 use super::canvas::{Canvas, luma};
 
 /// Strokes stay apart if their period is at least this many pixels. That is the period of a font of about 15 pixels.
 const CLEAR_PERIOD: f64 = 3.3;
 /// A smaller swing in brightness is grain.
 const MIN_CONTRAST: u8 = 20;
-/// Scaling lowers the contrast of thin strokes. So those with less than this, such as a pencil's, need more pixels, up to
-/// the factor below.
-const CLEAR_CONTRAST: f64 = 80.0;
+/// Scaling lowers the contrast of thin strokes. So faint ones, such as a pencil's, need more pixels, up to
+/// the factor below. A block whose mean contrast is under the range has only coarse grain.
+const FAINT_CONTRAST: Range<f64> = 30.0..80.0;
 const MAX_FAINT_FACTOR: f64 = 1.4;
 /// A longer period needs no more than a quarter of the pixels, which is less than any image is scaled to.
 const MAX_PERIOD: usize = 16;
@@ -108,7 +110,12 @@ impl Periods {
     fn finest(&self) -> Option<f64> {
         let counts = self.counts.map(f64::from);
         let strokes: f64 = counts.iter().sum();
-        let faint_factor = (CLEAR_CONTRAST * strokes / f64::from(self.total_contrast)).clamp(1.0, MAX_FAINT_FACTOR);
+        let contrast = f64::from(self.total_contrast) / strokes;
+        let faint_factor = if FAINT_CONTRAST.contains(&contrast) {
+            (FAINT_CONTRAST.end / contrast).min(MAX_FAINT_FACTOR)
+        } else {
+            1.0
+        };
         let mut to_skip = (strokes * FINEST_SHARE).max(MIN_STROKES);
         for (period, count) in counts.into_iter().enumerate() {
             if count >= to_skip {

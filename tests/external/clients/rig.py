@@ -16,8 +16,9 @@ from loopback import is_listening, raise_loopback
 from provider import ReceivedImage
 
 PIXGATE = os.environ["PIXGATE"]
-BUDGET = 256 << 10
-MAX_EDGE = 1568
+# The default budget and edge give way to small text, which the screenshot has.
+BUDGET = 1 << 20
+MAX_EDGE = 2576
 # The default port, which is free in this network namespace.
 PORT = 7494
 PROXY = f"http://127.0.0.1:{PORT}"
