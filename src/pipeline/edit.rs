@@ -75,7 +75,7 @@ fn is_damaged(outcome: &Outcome) -> bool {
 fn stays_text(item: &Item<'_>) -> bool {
     let is_unread = match &item.outcome {
         Outcome::Omitted(OmitReason::BadFile(_)) => !is_damaged(&item.outcome),
-        Outcome::Omitted(OmitReason::Unprocessed | OmitReason::Unsupported(_)) => true,
+        Outcome::Omitted(OmitReason::Unprocessed | OmitReason::Unsupported(_) | OmitReason::TooLong) => true,
         _ => false,
     };
     is_unread && is_lifted(item)

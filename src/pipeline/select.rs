@@ -72,10 +72,10 @@ pub(super) fn select<'a>(request: &'a ScannedRequest<'a>, support: &ModelSupport
         // This comes before all else, because a conversion would be a way around the content filter.
         Some(Workaround::Withhold) => item.done(Outcome::Omitted(OmitReason::Policy)),
         _ if copies.contains(&index) => item.done(Outcome::Omitted(OmitReason::AlreadyShown)),
-        _ if item.kind == AttachmentKind::Image => match image_task(&item, request, support) {
+        workaround if item.kind == AttachmentKind::Image => match image_task(&item, request, support) {
             Progress::Pending(task) => match item.original.clone().filter(|_| may_be_recording(&item, request)) {
-                Some(gif) => item.pending(Task::Play(gif, task)),
-                None => item.pending(Task::Image(task)),
+                Some(gif) if workaround != Some(Workaround::NoExpansion) => item.pending(Task::Play(gif, task)),
+                _ => item.pending(Task::Image(task)),
             },
             Progress::Done(outcome) => item.done(outcome),
         },
@@ -127,7 +127,7 @@ pub(super) fn image_task(
             single: !item.slot().takes_several_parts()
                 || item.frame.is_some()
                 || item.coordinates() == Coordinates::Grid
-                || workaround == Some(Workaround::Untile),
+                || workaround == Some(Workaround::NoExpansion),
             reencode: workaround == Some(Workaround::Reencode),
         })),
     }
@@ -137,6 +137,9 @@ fn file_task(item: &Item<'_, ()>, workaround: Option<Workaround>, support: &Mode
     let is_document = item.kind.is_document();
     let cannot_fetch = matches!(item.slot().content, SlotContent::Remote(_)) && !support.profile.remote_urls;
     match (workaround, &item.original) {
+        (Some(Workaround::NoExpansion), _) if item.slot().content.is_serialized() => {
+            Progress::Done(Outcome::Omitted(OmitReason::TooLong))
+        }
         (Some(Workaround::Reencode), Some(_)) if is_document => Progress::Pending(Task::Convert),
         (Some(Workaround::Drop | Workaround::Omit), Some(_)) => Progress::Pending(Task::Convert),
         (Some(Workaround::Drop), None) => Progress::Done(item.dropped()),

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     domain::{
-        attachment::{Base64Image, Rendition},
+        attachment::{AttachmentKind, Base64Image, Rendition},
         dialect::{DetailEdit, Role, SlotContent},
         digest::Digest,
         json::{ScannedJson, Value},
@@ -26,6 +26,16 @@ pub(super) fn sent(request: &ScannedRequest<'_>, profile: &Profile, items: &[Ite
         has_tools: request.has_tools,
         first_edited_turn: items.iter().find(|item| item.verdict != Verdict::Untouched).map(|item| item.slot().turn()),
         attachments: sent_items(items).map(sent_attachment).collect(),
+        expanded: items.iter().filter(|item| is_expanded(item)).map(|item| (item.id, item.attachment.kind)).collect(),
+    }
+}
+
+fn is_expanded(item: &Item<'_>) -> bool {
+    let is_lifted = item.slot().content.is_serialized();
+    match item.outcome {
+        Outcome::Converted(_) => is_lifted || item.attachment.kind == AttachmentKind::Image,
+        Outcome::File(_) => is_lifted,
+        _ => false,
     }
 }
 

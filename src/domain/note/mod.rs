@@ -41,6 +41,8 @@ pub enum OmitReason {
     BadRecording(RecordingProblem),
     /// The base64 in a tool's text is no whole file. Clients cut long texts, so the file itself is probably sound.
     CutOff,
+    /// The request had too many tokens with this document lifted out of a tool's text, so it stays text.
+    TooLong,
     /// pixgate itself failed, and may succeed on the next request.
     Unprocessed,
     Refused,
@@ -93,7 +95,7 @@ impl OmitReason {
     /// Tells the model whether it saw the image, and whether reading it again would help.
     fn advice(&self) -> &'static str {
         match self {
-            Self::Unsupported(_) => "",
+            Self::Unsupported(_) | Self::TooLong => "",
             Self::CutOff => "; you have not seen it, and reading the file itself rather than its base64 may help",
             Self::BadFile(FileProblem::Empty | FileProblem::BadEncoding)
             | Self::Unprocessed
@@ -146,6 +148,7 @@ impl std::fmt::Display for OmitReason {
             Self::BadFile(FileProblem::Undecodable) => "the file could not be decoded",
             Self::BadDocument(problem) => files::document_problem(*problem),
             Self::BadRecording(problem) => recordings::problem(*problem),
+            Self::TooLong => "its content has too many tokens for the model",
             Self::CutOff => "its base64 is cut off or damaged",
             Self::Unprocessed => "the image could not be processed just now",
             Self::Refused => "the provider refused this image",

@@ -131,7 +131,9 @@ impl Finding {
             Self::RefusedFormat(_) | Self::NoAnimation | Self::NoPdf | Self::NoAudio | Self::NoVideo => "format",
             Self::NoRemoteUrls => "url",
             Self::StrictMessages => "message",
-            Self::Limit(Limit::MaxImages, _) | Self::Workaround(_, Workaround::Drop | Workaround::Untile) => "count",
+            Self::Limit(Limit::MaxImages, _) | Self::Workaround(_, Workaround::Drop | Workaround::NoExpansion) => {
+                "count"
+            }
             Self::Limit(Limit::MinEdge, _) => "too_small",
             Self::Limit(Limit::MaxEdge | Limit::MaxPixels, _) => "pixels",
             Self::Limit(Limit::MaxAspect, _) => "aspect",

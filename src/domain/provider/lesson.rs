@@ -41,8 +41,10 @@ pub enum Workaround {
     Move,
     /// An image is encoded anew, and a document is converted.
     Reencode,
-    /// An image is sent as one image, since its tiles do not fit in the model's context.
-    Untile,
+    /// What pixgate made of it is too long for the model. An image or a GIF is sent as one image, and a document in a
+    /// tool's text stays text.
+    #[serde(rename = "untile")]
+    NoExpansion,
     /// The attachment is dropped from the history, to make room for newer ones.
     Drop,
     /// The model gets a description of the image.
@@ -77,7 +79,7 @@ impl fmt::Display for Workaround {
         f.write_str(match self {
             Self::Move => "moved to user content",
             Self::Reencode => "encoded anew or converted",
-            Self::Untile => "not cut into tiles",
+            Self::NoExpansion => "not expanded",
             Self::Drop => "dropped",
             Self::Describe => "described",
             Self::Omit => "omitted",

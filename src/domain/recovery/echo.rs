@@ -82,6 +82,7 @@ mod tests {
             dialect: Dialect::Chat,
             bytes: 0,
             has_tools: true,
+            expanded: Vec::new(),
             has_illegal_messages: false,
             first_edited_turn: None,
             attachments: vec![],

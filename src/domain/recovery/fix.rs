@@ -58,7 +58,13 @@ pub(super) fn untested(refusal: &Refusal, may_probe: bool, is_same_request: bool
     let stored = |findings, evidence| Fix::stored(findings, Basis::Untested, evidence, refusal, at);
     let mut fixes = match refusal.class {
         Class::Unrelated => {
-            vec![temporary(guess::for_each(&refusal.tiles_to_blame(at.sent), Workaround::Untile), A_DAY)]
+            let blamed = refusal.expansions_to_blame(at.sent);
+            // A document's base64 may be longer still than its pages, so the images are first tried alone.
+            let fix = |with_documents: bool| {
+                let chosen = blamed.iter().filter(|(_, kind)| with_documents || !kind.is_document());
+                temporary(chosen.map(|(id, _)| Finding::Workaround(*id, Workaround::NoExpansion)).collect(), A_DAY)
+            };
+            vec![fix(false), fix(true)]
         }
         Class::BoundThinking => {
             let block_turn = refusal.paths.first().and_then(|path| path.split(['.', '[', ']']).nth(1)?.parse().ok());

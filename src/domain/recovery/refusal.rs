@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Sent, echo, envelope, feature::Quantity, stated::stated_limit};
-use crate::domain::{digest::Digest, json::Value};
+use crate::domain::{attachment::AttachmentKind, digest::Digest, json::Value};
 
 const MAX_PATHS: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 600;
@@ -32,6 +32,8 @@ patterns! {
     BOUND_THINKING = r"(?s)thinking.*(bound to|block binding|prefix mismatch)";
     QUOTA = r"rate.?limit|\bper (min|hour|day)|\b[rt]pm\b|concurren|too many requests|quota|credit balance|insufficient (balance|funds)|previous response|余额|限流";
     CONTEXT = r"context (window|length|size)|prompt is too long|max(imum)? model len|上下文";
+    /// Other words for a request with too many tokens. Waiting does not help it, even if the status is 429.
+    TOO_LONG = r"request too large|input token count|(input|prompt) (is )?too long|(input|prompt) length|输入长度";
     /// These name another cause only if the text mentions no attachment.
     ACCOUNT_OR_TOKENS = r"billing|api key|\btokens\b|\btoken (count|limit)|(input|prompt) (is )?too long|(input|prompt) length|输入长度";
     PARAMETER = r"param: (tools|model|temperature|top p|stream|store|reasoning|max )|\b(temperature|top p|max (output |completion )?tokens|tool choice|response format|input schema)\b|invalid schema for function|tool (use|call).{0,12}ids? (were |was )?(found|did not have)";
@@ -61,7 +63,7 @@ pub struct Refusal {
     /// The status or the text says that the error will pass.
     pub(super) is_temporary: bool,
     pub(super) is_hang_up: bool,
-    is_about_context: bool,
+    is_too_long: bool,
     pub(super) fingerprint: Fingerprint,
     /// The places in the request that the text points at.
     pub paths: Vec<String>,
@@ -166,7 +168,7 @@ impl Refusal {
             stated_limit,
             mentions_attachment,
             is_hang_up: false,
-            is_about_context: status != 429 && CONTEXT.is_match(&prose),
+            is_too_long: TOO_LONG.is_match(&prose) || (status != 429 && CONTEXT.is_match(&prose)),
             is_temporary: matches!(status, 502..=504 | 529) || TEMPORARY.is_match(&prose),
             fingerprint: Fingerprint::of(status, &prose),
             paths,
@@ -180,12 +182,13 @@ impl Refusal {
         Self { hints: vec![Hint::Bytes], is_hang_up: true, ..Self::read(502, b"") }
     }
 
-    /// If the request is too long for the model's context, returns the new images that pixgate has cut into tiles.
-    pub(super) fn tiles_to_blame(&self, sent: &Sent) -> Vec<Digest> {
-        if !self.is_about_context {
+    /// If the request has too many tokens, returns the attachments that pixgate has expanded, with their kinds.
+    pub(super) fn expansions_to_blame(&self, sent: &Sent) -> Vec<(Digest, AttachmentKind)> {
+        if !self.is_too_long {
             return Vec::new();
         }
-        sent.attachments.iter().filter(|own| own.in_current_turn && own.images.len() > 1).map(|own| own.id).collect()
+        let tiled = sent.attachments.iter().filter(|own| own.images.len() > 1).map(|own| (own.id, own.kind));
+        tiled.chain(sent.expanded.iter().copied()).collect()
     }
 
     /// What happened, in pixgate's own words. Unlike [`Self::message`], this may be logged.

@@ -22,6 +22,9 @@ pub struct Sent {
     pub first_edited_turn: Option<usize>,
     /// The attachments that went out as files or links rather than as text, in the order of the conversation.
     pub attachments: Vec<SentAttachment>,
+    /// The GIFs that became frames, and the documents that were lifted out of a tool's text, with the kinds that they
+    /// came as. Without pixgate they might have taken fewer tokens.
+    pub expanded: Vec<(Digest, AttachmentKind)>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +65,7 @@ pub(super) struct SentVersion(u64);
 
 impl Sent {
     pub(super) fn version(&self) -> SentVersion {
-        SentVersion(hash(self.attachments.iter().map(SentAttachment::version).collect::<Vec<_>>()))
+        SentVersion(hash(self.attachments.iter().map(SentAttachment::version).collect::<Vec<_>>())).and(&self.expanded)
     }
 
     /// Whether the request has what `finding` is there to avoid.

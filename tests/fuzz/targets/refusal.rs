@@ -82,7 +82,8 @@ fn any_request(rng: &mut Rng) -> Sent {
         dialect: pick(rng, Dialect::ALL),
         bytes: rng.usize(100..1 << 29),
         has_tools: rng.bool(),
-        has_illegal_messages: rng.bool(),
+        expanded: Vec::new(),
+ has_illegal_messages: rng.bool(),
         first_edited_turn: pick(rng, [None, Some(1)]),
     }
 }

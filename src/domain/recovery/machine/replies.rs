@@ -64,11 +64,12 @@ impl Recovery {
         at: &mut Situation<'_>,
     ) -> Step {
         let withdrawn = self.fixes.pop_if(|fix| !fix.is_proven() && fix.refusal == refusal.fingerprint);
-        if refusal.class == Class::Unrelated && withdrawn.is_none() && refusal.tiles_to_blame(at.sent).is_empty() {
+        if refusal.class == Class::Unrelated && withdrawn.is_none() && refusal.expansions_to_blame(at.sent).is_empty() {
             return self.pass_on(&refusal, StopReason::Unrelated);
         }
-        if !at.sent.attachments.is_empty() {
-            self.attachments = at.sent.attachments.iter().map(|attachment| attachment.source).collect();
+        if !(at.sent.attachments.is_empty() && at.sent.expanded.is_empty()) {
+            let sources = at.sent.attachments.iter().map(|attachment| attachment.source);
+            self.attachments = sources.chain(at.sent.expanded.iter().map(|(id, _)| *id)).collect();
         }
         self.extend_streak(&refusal, is_late);
         if withdrawn.is_none() {
@@ -116,7 +117,8 @@ impl Recovery {
         // With a fix in place, a probe with plain string content has been accepted, so lists are suspect.
         let suggests_lists = has_due_lesson || !self.fixes.is_empty() || refusal.hints.contains(&Hint::NoLists);
         match refusal.class {
-            Class::BoundThinking => return None,
+            // These are pixgate's own doing, and their fixes cost no probe.
+            Class::BoundThinking | Class::Unrelated => return None,
             Class::Invalid if suggests_lists && at.sent.has_only_text_parts() && !is_unfixable => return None,
             Class::Invalid if at.sent.has_illegal_messages && !is_unfixable => return None,
             _ if at.sent.attachments.is_empty() => return Some(StopReason::NoAttachments),

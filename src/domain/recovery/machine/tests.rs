@@ -209,6 +209,7 @@ fn request(lesson: &Lesson) -> Sent {
         dialect: Dialect::Responses,
         bytes: 2000,
         has_tools: false,
+        expanded: Vec::new(),
         has_illegal_messages: false,
         first_edited_turn: None,
         attachments,

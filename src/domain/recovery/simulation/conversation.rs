@@ -103,6 +103,7 @@ impl Conversation {
             dialect: self.dialect,
             bytes: bytes(&attachments),
             has_tools: self.has_tools,
+            expanded: Vec::new(),
             has_illegal_messages: false,
             first_edited_turn: Some(0),
             attachments,
@@ -148,7 +149,7 @@ fn fitted(attachment: &SentAttachment, dialect: Dialect, lesson: &Lesson) -> Sen
         fitted.role = Role::User;
     }
     fitted.detail.take_if(|level| lesson.refused_details.contains(level));
-    if lesson.workaround(&attachment.id) == Some(Workaround::Untile) {
+    if lesson.workaround(&attachment.id) == Some(Workaround::NoExpansion) {
         fitted.images.truncate(1);
     }
     for image in &mut fitted.images {
