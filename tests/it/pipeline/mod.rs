@@ -8,6 +8,7 @@ mod describer_faults;
 mod describer_input;
 #[cfg(feature = "pdf")]
 mod documents;
+mod expansions;
 mod fidelity;
 mod history;
 mod images;
