@@ -14,7 +14,10 @@ use pixgate_fuzz::{
         dialect::{Dialect, Role},
         digest::Digest,
         provider::{LimitOverrides, ModelKey, Scope},
-        recovery::{Event, Knowledge, ModelMemory, Recovery, Reply, ReplyReader, Route, Sent, SentAttachment, SentImage, Situation, Step},
+        recovery::{
+            Event, Knowledge, ModelMemory, Recovery, Reply, ReplyReader, Route, Sent, SentAttachment, SentImage,
+            Situation, Step,
+        },
     },
     pick,
 };
@@ -32,13 +35,16 @@ fuzz_target!(|input: &[u8]| {
     let mut recovery = Recovery::default();
     let mut memory = ModelMemory::default();
     let now = Instant::now();
-    let knowledge = Knowledge::new(Scope { model: ModelKey::default(), key: None, dialect: sent.dialect }, Vec::new(), 0);
+    let knowledge =
+        Knowledge::new(Scope { model: ModelKey::default(), key: None, dialect: sent.dialect }, Vec::new(), 0);
     for _ in 0..3 {
         recovery.start_try(pick(&mut rng, [Route::WithProbes, Route::WithoutProbes]), now);
         let mut event = Event::Rewritten;
         for step in 0.. {
             assert!(step < MAX_STEPS);
-            event = match recovery.next(event, &mut Situation { sent: &sent, knowledge: &knowledge, memory: &mut memory, now }) {
+            event = match recovery
+                .next(event, &mut Situation { sent: &sent, knowledge: &knowledge, memory: &mut memory, now })
+            {
                 Step::Locate(_) => Event::Located(Vec::new()),
                 Step::Wait(_) => Event::Waited,
                 Step::Probe(_) => Event::Probed(if rng.bool() { Reply::Answered } else { reply.clone() }),
@@ -83,7 +89,7 @@ fn any_request(rng: &mut Rng) -> Sent {
         bytes: rng.usize(100..1 << 29),
         has_tools: rng.bool(),
         expanded: Vec::new(),
- has_illegal_messages: rng.bool(),
+        has_illegal_messages: rng.bool(),
         first_edited_turn: pick(rng, [None, Some(1)]),
     }
 }

@@ -1,4 +1,5 @@
-//! The scanner reads what serde_json reads, and any edits in any dialect leave valid JSON valid.
+//! The scanner reads what serde_json reads, and any edits in any dialect leave valid JSON valid. A body that the
+//! search takes for text has no attachment.
 //!
 //! Edits that overlap trip a debug assertion in `Patch`.
 
@@ -11,7 +12,7 @@ use pixgate_fuzz::{
     choices,
     domain::{
         attachment::{AttachmentKind, Base64File, Base64Image, Format, Size},
-        dialect::{DetailEdit, Dialect, Edit, FileEdit, Piece, Slot, Writer, drop_bound_thinking, join_text_parts},
+        dialect::{AttachmentSearch, DetailEdit, Dialect, Edit, FileEdit, Piece, Slot, Writer},
         json::{Chunks, Patch, ScannedJson, Value},
     },
     pick,
@@ -29,17 +30,23 @@ fuzz_target!(|input: &[u8]| {
         assert_eq!(tree(document.root()), expected);
     }
 
-    assert!(!is_valid || is_json(&join_text_parts(document.root()).apply(document.text()).to_vec()));
+    let is_text_only = AttachmentSearch::default().finish(input).is_some();
 
     let mut rng = choices(input);
     for dialect in Dialect::ALL {
+        let joined = dialect.quirks().join_text_parts.map(|join| join(document.root()));
+        for patch in joined.into_iter().chain([dialect.mend_messages(document.root())]) {
+            assert!(!is_valid || is_json(&patch.apply(document.text()).to_vec()), "{dialect} broke a message");
+        }
+
         let slots = dialect.find_slots(document.root()).slots;
+        assert!(!is_valid || !is_text_only || slots.is_empty(), "the search missed an attachment of {dialect}");
         assert!(write(dialect, &slots, Edit::default).is_empty(), "{dialect} wrote without an edit");
-        slots.iter().for_each(|slot| drop((slot.context_text(), slot.preceding_text(), slot.tool())));
+        slots.iter().for_each(|slot| drop((slot.own_words(), slot.question(), slot.preceding_text(), slot.tool())));
 
         let mut patch = write(dialect, &slots, || any_edit(dialect, &mut rng));
         if !slots.is_empty() && rng.bool() {
-            drop_bound_thinking(dialect, document.root(), &mut patch);
+            (dialect.quirks().drop_bound_thinking)(document.root(), &mut patch);
         }
         let is_edited = !patch.is_empty();
         let output = patch.apply(document.text()).to_vec();

@@ -193,8 +193,7 @@ async fn what_cannot_be_converted_gets_a_note_with_the_cause() {
 #[ignore = "needs ffmpeg"]
 async fn the_note_that_ffmpeg_is_missing_or_broken_is_not_stored() {
     let provider = Provider::start().await;
-    let home =
-        Home::new(json!({"upstream": provider.url, "profile": "groq", "models": {"*": {"supports_video": false}}}));
+    let home = Home::new(json!({"upstream": provider.url, "models": {"*": {"supports_video": false}}}));
     let request = sending("sighted", &video(&[]));
     let prose = home.serve().await.forward(&provider, &request).await.prose();
     assert!(prose.contains("ffmpeg, which would convert it, is not installed"), "{prose}");
