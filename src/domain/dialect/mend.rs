@@ -137,8 +137,11 @@ impl Dialect {
         }))
     }
 
-    /// Writes another dialect's part in this one's shape, if it has one for that file.
+    /// Writes another dialect's part in this one's shape, if it has one for that file. Ollama has no parts.
     fn own_shape(self, part: Value<'_>) -> Option<Chunks> {
+        if self.spec().text_part.is_empty() {
+            return None;
+        }
         let Some(((content, _), fields)) = self.foreign_part(part) else {
             let mut patch = Patch::default();
             (self.quirks().reshape)(part, &mut patch);
@@ -281,6 +284,12 @@ mod tests {
             mended(Dialect::Responses, json!([{"type": "input_image", "image_url": {"url": url, "detail": "low"}}])),
             json!([{"type": "input_image", "image_url": url, "detail": "low"}])
         );
+    }
+
+    #[test]
+    fn a_list_of_parts_is_left_alone_in_a_dialect_that_has_none() {
+        let parts = json!(["Look", {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]);
+        assert_eq!(mended(Dialect::Ollama, json!([user(parts)])), None);
     }
 
     #[test]
