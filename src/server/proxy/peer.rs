@@ -57,16 +57,18 @@ fn is_own_user(ends: Ends) -> Option<bool> {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
     let sockets = listeners::get_all().ok()?;
-    let mut system = System::new();
-    let mut user_at = |address| {
+    let process_at = |address| {
         let mut open = sockets.iter().filter(|it| it.protocol == Protocol::TCP && it.state == SocketState::Established);
-        let process = Pid::from_u32(open.find(|socket| is_same(socket.socket, address))?.process.pid);
-        let only_user = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, only_user);
-        system.process(process)?.user_id().cloned()
+        Some(open.find(|socket| is_same(socket.socket, address))?.process.pid)
     };
-    let own_user = user_at(ends.proxy)?;
-    Some(user_at(ends.client).is_some_and(|user| user == own_user))
+    let Some(client) = process_at(ends.client) else { return process_at(ends.proxy).map(|_| false) };
+
+    let processes = [std::process::id(), client].map(Pid::from_u32);
+    let mut system = System::new().ok()?;
+    let only_user = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&processes), false, only_user);
+    let [own_user, client_user] = processes.map(|process| system.process(process)?.user_id());
+    Some(client_user == Some(own_user?))
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]

@@ -80,6 +80,20 @@ def test_an_attached_file_reaches_the_model(site: Site) -> None:
     assert [colour_of(part) for part in parts if "image_url" in part] == [GREEN]
 
 
+def test_the_inspector_answers_only_a_program_that_is_known_to_be_the_users_own(site: Site) -> None:
+    pixgate = site.start(COMMAND)
+    # Wine lists a Linux program's socket without its process.
+    assert pixgate.send("/_pixgate/")[0] == 403
+    script = site.folder / "get.vbs"
+    script.write_text(
+        'Set request = CreateObject("WinHttp.WinHttpRequest.5.1")\n'
+        f'request.Open "GET", "http://127.0.0.1:{pixgate.port}/_pixgate/", False\n'
+        "request.Send\n"
+        "WScript.Quit request.Status\n"
+    )
+    assert subprocess.run(["wine", "cscript", on_windows(script)], env=WINE, timeout=60).returncode == 200
+
+
 def test_a_saved_config_is_reloaded(site: Site) -> None:
     config = site.folder / "config.yaml"
     config.write_text("")
