@@ -145,6 +145,8 @@ fn run(cli: Cli, limit_memory: fn(usize)) -> anyhow::Result<ExitCode> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    free_memory::share_one_arena();
     // All socket I/O runs on one thread, because handing a request to another thread adds more latency than it saves.
     // Heavy work runs on blocking threads or in worker processes.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

@@ -33,8 +33,6 @@ import rig
 from loopback import free_port, is_listening, raise_loopback
 from rig import CHAT, Answer, Colour, Json, Pixgate, Provider, ask, ask_about_pdf, colour_of, raster, svg, wait_until
 
-# Resident memory rises for about 7 minutes before it levels off, though the live heap stays at a few megabytes.
-DEFAULT_SECONDS = 1200
 CLIENTS = 6
 PAUSE_SECONDS = 0.5
 # pixgate retires an idle worker after a minute.
@@ -323,7 +321,7 @@ def echo(connection: ServerConnection) -> None:
 def main() -> None:
     raise_loopback()
     with tempfile.TemporaryDirectory() as folder:
-        soak = Soak(Path(folder), float(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_SECONDS)
+        soak = Soak(Path(folder), float(sys.argv[1]) if len(sys.argv) > 1 else 600)
         try:
             soak.run()
         finally:
