@@ -137,9 +137,9 @@ impl Dialect {
         }))
     }
 
-    /// Writes another dialect's part in this one's shape, if it has one for that file. Ollama has no parts.
+    /// Writes another dialect's part in this one's shape, if it has one for that file.
     fn own_shape(self, part: Value<'_>) -> Option<Chunks> {
-        if self.spec().text_part.is_empty() {
+        if !self.has_parts() {
             return None;
         }
         let Some(((content, _), fields)) = self.foreign_part(part) else {
@@ -186,7 +186,7 @@ impl Dialect {
 
 fn with_cache_marker(part: Chunks, marker: Value<'_>) -> Chunks {
     let Ok(json) = ScannedJson::scan(part.to_vec().into()) else { return part };
-    if !json.root().raw().starts_with(b"{") {
+    if !json.root().is_object() {
         return part;
     }
     let mut patch = Patch::default();
@@ -295,7 +295,7 @@ mod tests {
     #[test]
     fn an_image_part_of_any_dialect_gets_the_shape_of_any_other() {
         let image = Base64Image { format: Format::Png, size: Size::new(0, 0), base64: "AAAA".into() };
-        let with_parts = || Dialect::ALL.into_iter().filter(|dialect| !dialect.spec().text_part.is_empty());
+        let with_parts = || Dialect::ALL.into_iter().filter(|dialect| dialect.has_parts());
         for (own, other) in with_parts().flat_map(|own| with_parts().map(move |other| (own, other))) {
             let turns = |part| json!([{"type": "user_input", "role": "user", own.spec().layout.parts: [part]}]);
             let own_part = own.image(&image, own.quirks().requires_detail.then_some("auto"));

@@ -251,6 +251,11 @@ impl Dialect {
         (self.spec().file_part)(file, "").is_some()
     }
 
+    /// Whether a message's content can be a list of parts. Ollama's is always one string.
+    fn has_parts(self) -> bool {
+        !self.spec().text_part.is_empty()
+    }
+
     /// `members` are added to the part. Each of them starts with a comma.
     fn image_part(self, image: &Base64Image, members: Chunks) -> Chunks {
         base64_part((self.spec().image_part)(image.format), &image.base64, members)

@@ -155,7 +155,7 @@ impl<'a> Writer<'a> {
                 let mut text = note::moved(edit.kind);
                 // Without text parts, the image's own note cannot move with it.
                 if let Some(own_note) = &edit.text
-                    && self.dialect.spec().text_part.is_empty()
+                    && !self.dialect.has_parts()
                 {
                     text = format!("{text}\n{own_note}");
                 }

@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
             Position::SinglePart(..) | Position::ImageOnly => return,
         };
 
-        let has_text_parts = !self.dialect.spec().text_part.is_empty();
+        let has_text_parts = self.dialect.has_parts();
         if let Some(user_position) = user_position {
             let mut parts = self.page_parts(slot, edit, has_text_parts);
             if has_text_parts {

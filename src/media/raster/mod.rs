@@ -69,8 +69,7 @@ pub(super) fn render(file: &[u8], format: Format, recipe: &Recipe) -> Result<Ren
     }
     let fitter = Fitter::new(&content, format, recipe);
 
-    let decoded_scale = f64::from(content.canvas.size.long()) / f64::from(source.size.long());
-    let plan = Plan { scale: fitter.plan.scale * decoded_scale, ..fitter.plan };
+    let plan = Plan { scale: fitter.plan.scale * content.decoded_scale, ..fitter.plan };
     // If the new image would save no tokens, only its length can make it better than the original.
     let may_stay = is_acceptable && length <= recipe.max_bytes() && plan.is_direct(source.size, recipe);
     if may_stay && length <= recipe.budget {
